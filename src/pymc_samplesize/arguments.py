@@ -1,0 +1,48 @@
+"""Checks of the numbers that users pass."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+type Seed = int | np.integer | np.random.Generator | None
+
+
+def finite(name: str, value: Any) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if finite(name, value) <= 0:
+        raise ValueError(f"{name} must be greater than 0, not {value!r}.")
+    return float(value)
+
+
+def share(name: str, value: Any) -> float:
+    if not 0 < finite(name, value) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}. Write 90% as 0.9.")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if finite(name, value) < least or value != int(value):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def entropy(random_seed: Seed) -> int:
+    """Return the integer that keys every random number of a design. A Generator is left as it was."""
+    if isinstance(random_seed, np.random.Generator):
+        twin = type(random_seed.bit_generator)()
+        twin.state = random_seed.bit_generator.state
+        return int(np.random.Generator(twin).integers(2**62))
+    if random_seed is None:
+        return int(np.random.default_rng().integers(2**62))
+    return count("random_seed", random_seed, least=0)

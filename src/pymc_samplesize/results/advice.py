@@ -1,0 +1,62 @@
+"""Sentences that plans and refusals share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.errors import Unreachable
+
+# A design prior is called vague where it needs this many times the rows that its typical values need.
+VAGUE_RATIO = 4.0
+
+
+def about(size: float) -> str:
+    """A rough size, to two figures."""
+    if not size < 1e18:
+        return "more than 1e+18"
+    rounded = float(f"{max(size, 1):.2g}")
+    return f"about {rounded:,.0f}" if rounded < 1e9 else f"about {rounded:.1e}"
+
+
+def listed(names: Sequence[str]) -> str:
+    quoted = [f"'{name}'" for name in names]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+
+def vague_prior(
+    drivers: Sequence[str], typical: Mapping[str, np.ndarray | float], typical_n: float, pilot_rows: int = 0
+) -> str:
+    """Name the priors that drive n, with a line to paste that fixes the ``typical`` values."""
+    rounded = np.vectorize(lambda x: float(f"{x:.4g}"), otypes=[float])
+    values = ", ".join(f'"{name}": {rounded(value).tolist()}' for name, value in typical.items())
+    lines = [
+        f"The prior of {listed(drivers)} drives n. Studies are simulated from it, and it gives weight to "
+        f"extreme values at which data say little. At its typical values, n would be {about(typical_n)}."
+    ]
+    if pilot_rows:
+        lines += [
+            f"If the model's {pilot_rows:,} observed rows are real data, plan from what they show:",
+            '    design_prior="posterior"',
+        ]
+    lines += [
+        "To plan for values that you state, paste this line and put in the numbers or distributions "
+        "that you expect. The prior used in the analysis stays as it is:",
+        f"    design_prior={{{values}}}",
+    ]
+    return "\n".join(lines)
+
+
+def past_limit(
+    criterion: Criterion, target: str, max_n: int, needed: float, reached: float, notes: Sequence[str] = ()
+) -> Unreachable:
+    """The refusal where ``needed`` exceeds ``max_n``, at which the criterion's level is ``reached``."""
+    message = (
+        f"{type(criterion).__name__} with eps={criterion.eps:g} for {target} needs n of {about(needed)}, "
+        f"which is past max_n={max_n:,}. At max_n the best eps is about {np.sqrt(reached):.3g}. "
+        "Raise eps or max_n."
+    )
+    return Unreachable("\n".join([message, *notes]))
+
+
+PRIOR_SUFFICES = "The prior alone already meets the goal, before any data."
