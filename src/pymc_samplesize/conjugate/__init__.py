@@ -1,0 +1,1 @@
+"""Exact laws of the posterior variance in conjugate models, on NumPy and scipy.special alone."""
