@@ -1,0 +1,327 @@
+"""Designs whose sample sizes are exact. They need neither PyMC nor JAX."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pymc_samplesize import arguments
+from pymc_samplesize.conjugate.bernoulli import Bernoulli
+from pymc_samplesize.conjugate.exponential import Exponential
+from pymc_samplesize.conjugate.family import Family
+from pymc_samplesize.conjugate.laws import ExactLaw
+from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
+from pymc_samplesize.conjugate.poisson import Poisson
+from pymc_samplesize.conjugate.search import LARGEST_EXACT, Search, passes, prior_passes, scan_law
+from pymc_samplesize.conjugate.stated import library_of, read_distribution
+from pymc_samplesize.criteria import APVC, Criterion
+from pymc_samplesize.designs.base import BaseDesign
+from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.results import advice, labelled
+from pymc_samplesize.results.plan import Plan
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from pymc_samplesize.model.recognise import Recognised
+
+PLAN_DATASETS = 1000
+
+
+class ClosedFormDesign(BaseDesign):
+    """A conjugate family as a design."""
+
+    def __init__(
+        self,
+        family: Family,
+        design_prior: Any,
+        random_seed: arguments.Seed,
+        *,
+        observed: str = "y",
+        unit: str = "observations",
+        pilot_rows: int = 0,
+    ):
+        self._family = family.with_design(_by_name(family, design_prior))
+        self._family.require_exact()
+        self._entropy = arguments.entropy(random_seed)
+        self._observed, self._unit, self._pilot_rows = observed, unit, pilot_rows
+
+    def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan:
+        family, relative = self._family, criterion.relative
+        if reason := family.why_infinite(criterion.moments, relative):
+            raise Unreachable("\n".join([reason, *self._prior_notes(criterion, np.inf)]))
+        scan = scan_law(family, relative)
+        search = Search(criterion, scan)
+        n = search.size(max_n)
+        if n is None:
+            limit = min(max_n, LARGEST_EXACT)
+            needed = max(search.rough_size, limit + 1)
+            reached = criterion.level(self._law([limit], relative)).item()
+            notes = self._prior_notes(criterion, needed)
+            raise advice.past_limit(criterion, family.target, limit, needed, reached, notes)
+
+        on_average = APVC(criterion.eps, relative=relative)
+        if family.why_infinite(on_average.moments, relative):
+            n_apvc = None
+        else:
+            n_apvc = n if criterion == on_average else Search(on_average, scan).size(max_n)
+        return Plan(
+            criterion=criterion,
+            target=family.target,
+            n=n,
+            n_interval=(n, n),
+            n_apvc=n_apvc,
+            unit=self._unit,
+            sizes={self._observed: n},
+            success_probability=self._law([n], relative).below(criterion.bound).clip(0, 1).item(),
+            success_se=0.0,
+            engine="exact",
+            diagnostics={},
+            checks=f"none needed: the {family.label} model has a closed form",
+            notes=(*self._prior_notes(criterion, n), *self._early_notes(criterion, search.first_pass(), n)),
+            make_simulations=partial(self._simulate, n, PLAN_DATASETS, {}),
+        )
+
+    def _law(self, sizes: list[int], relative: bool = False) -> ExactLaw:
+        return ExactLaw(self._family, np.array(sizes, dtype=float), relative)
+
+    def _early_notes(self, criterion: Criterion, first: int, n: int) -> list[str]:
+        notes = [advice.PRIOR_SUFFICES] if prior_passes(self._family, criterion) else []
+        if first < n:
+            notes.append(
+                f"The criterion first holds at n = {first:,}, but fails again at n = {n - 1:,}. "
+                f"From n = {n:,} it keeps holding."
+            )
+        return notes
+
+    def _prior_notes(self, criterion: Criterion, needed: float) -> list[str]:
+        """Warn where the design prior's extremes, and not the values it expects, decide the size."""
+        family = self._family
+        priors = {name: family.design[name] for name in family.influential(criterion.relative)}
+        drivers = [name for name, prior in priors.items() if not prior.fixed]
+        if not drivers:
+            return []
+        typical = {name: prior.typical for name, prior in priors.items()}
+        at_typical = family.with_design(typical)
+        if at_typical.why_infinite(criterion.moments, criterion.relative):
+            return []
+        notes = [
+            f"Do not rely on this result. The design prior of {name!r} spreads over so many orders of "
+            "magnitude that most studies drawn from it are like no real one, and the size that they need "
+            "can be far too small or far too large."
+            for name in drivers
+            if priors[name].diffuse
+        ]
+        # One evaluation spares most plans a second search.
+        threshold = min(needed, LARGEST_EXACT) // advice.VAGUE_RATIO
+        if not notes and (threshold < 1 or not passes(at_typical, criterion, threshold)):
+            return []
+        typical_n = Search(criterion, scan_law(at_typical, criterion.relative)).rough_size
+        if notes or needed / typical_n >= advice.VAGUE_RATIO:
+            notes.append(advice.vague_prior(drivers, typical, typical_n, self._pilot_rows))
+        return notes
+
+    def _precision(self, sizes: list[int], datasets: int | None) -> "xr.Dataset":
+        law, no_error = self._law(sizes), np.zeros(len(sizes))
+        figures = np.stack([law.mean(), law.sd(), no_error, no_error], axis=1)
+        return labelled.precision_table(sizes, [self._family.target], figures[..., None])
+
+    def _simulate(self, n: int, datasets: int, truth: Mapping[str, Any]) -> "xr.DataTree":
+        family = self._family.with_design(_by_name(self._family, truth))
+        with np.errstate(all="ignore"):
+            studies = family.draw(n, datasets, np.random.default_rng(self._entropy).spawn(4))
+        if not np.isfinite(studies.mean).all():
+            uncertain = [name for name in family.influential(False) if not family.design[name].fixed]
+            raise ModelError(
+                f"Draws from the design prior of {advice.listed(uncertain or [family.target])} overflow. "
+                "State the values that you expect with design_prior= or truth=."
+            )
+        summaries = {
+            "truth": studies.truth[family.target],
+            "mean": studies.mean,
+            "variance": studies.variance,
+        }
+        return labelled.simulation_tree(
+            n=n,
+            targets=[family.target],
+            truth=studies.truth,
+            summaries={name: values[:, None] for name, values in summaries.items()},
+            statistics={"engine": np.full(datasets, "exact")},
+        )
+
+
+class PoissonDesign(ClosedFormDesign):
+    """Plan for the ``rate`` of Poisson counts, under a Gamma prior.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        The shape and rate of the prior, as in ``pm.Gamma``.
+    design_prior : float, distribution or dict, optional
+        The true rate, or a SciPy, PreliZ or PyMC Gamma distribution for it. By default, the prior.
+    random_seed : int or numpy.random.Generator, optional
+        Keys ``simulate``. Sizes do not depend on it.
+
+    Examples
+    --------
+    >>> import pymc_samplesize as pss
+    >>> pss.PoissonDesign(6.25, 2.5).sample_size(pss.VPVC(eps=0.1)).n
+    447
+    """
+
+    def __init__(
+        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
+    ):
+        super().__init__(
+            Poisson(target="rate", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed
+        )
+
+
+class ExponentialDesign(ClosedFormDesign):
+    """Plan for the ``rate`` of Exponential waiting times, under a Gamma prior.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        The shape and rate of the prior, as in ``pm.Gamma``.
+    design_prior : float, distribution or dict, optional
+        The true rate, or a SciPy, PreliZ or PyMC Gamma distribution for it. By default, the prior.
+    random_seed : int or numpy.random.Generator, optional
+        Keys ``simulate``. Sizes do not depend on it.
+
+    Examples
+    --------
+    >>> import pymc_samplesize as pss
+    >>> pss.ExponentialDesign(5, 10).sample_size(pss.VPVC(eps=0.03)).n
+    946
+    """
+
+    def __init__(
+        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
+    ):
+        family = Exponential(target="rate", **_positive(alpha=alpha, beta=beta))
+        super().__init__(family, design_prior, random_seed)
+
+
+class BernoulliDesign(ClosedFormDesign):
+    """Plan for the success probability ``p`` of yes-or-no trials, under a Beta prior.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        The shapes of the prior, as in ``pm.Beta``.
+    design_prior : float, distribution or dict, optional
+        The true probability, or a SciPy, PreliZ or PyMC Beta distribution for it. By default, the prior.
+    random_seed : int or numpy.random.Generator, optional
+        Keys ``simulate``. Sizes do not depend on it.
+
+    Examples
+    --------
+    >>> import pymc_samplesize as pss
+    >>> pss.BernoulliDesign(2, 38).sample_size(pss.VPVC(eps=0.007)).n
+    2088
+    """
+
+    def __init__(
+        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
+    ):
+        super().__init__(
+            Bernoulli(target="p", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed
+        )
+
+
+class NormalDesign(ClosedFormDesign):
+    """Plan for the ``mean`` of Normal measurements, whose ``variance`` is known or has a prior.
+
+    Give either ``sigma`` and ``prior_sd``, or ``alpha``, ``beta`` and ``prior_n``.
+
+    Parameters
+    ----------
+    sigma, prior_sd : float
+        The known SD of one measurement, and the SD of the Normal prior of the mean.
+    alpha, beta, prior_n : float
+        The variance is InverseGamma(alpha, beta), and given it the mean is Normal with variance
+        ``variance / prior_n``.
+    prior_mean : float
+        The centre of the prior of the mean.
+    design_prior : float, distribution or dict, optional
+        Numbers, or SciPy, PreliZ or PyMC distributions of the priors' families, for ``"mean"`` and
+        ``"variance"``. An unknown variance must be given a number if the mean is given at all.
+    random_seed : int or numpy.random.Generator, optional
+        Keys ``simulate``. Sizes do not depend on it.
+
+    Examples
+    --------
+    >>> import pymc_samplesize as pss
+    >>> pss.NormalDesign(alpha=6, beta=50, prior_n=1).sample_size(pss.VPVC(eps=0.23)).n
+    375
+    """
+
+    def __init__(
+        self,
+        *,
+        sigma: float | None = None,
+        prior_sd: float | None = None,
+        alpha: float | None = None,
+        beta: float | None = None,
+        prior_n: float | None = None,
+        prior_mean: float = 0.0,
+        design_prior: Any = None,
+        random_seed: arguments.Seed = None,
+    ):
+        options = {"sigma": sigma, "prior_sd": prior_sd, "alpha": alpha, "beta": beta, "prior_n": prior_n}
+        given = _positive(**{name: value for name, value in options.items() if value is not None})
+        prior_mean = arguments.finite("prior_mean", prior_mean)
+        family: Family
+        if given.keys() == {"sigma", "prior_sd"}:
+            worth = (given["sigma"] / given["prior_sd"]) ** 2
+            family = KnownSigma(target="mean", prior_mean=prior_mean, prior_n=worth, sigma=given["sigma"])
+        elif given.keys() == {"alpha", "beta", "prior_n"}:
+            family = UnknownSigma(target="mean", nuisance="variance", prior_mean=prior_mean, **given)
+        else:
+            raise TypeError(
+                "NormalDesign takes sigma and prior_sd if the SD is known, or alpha, beta and prior_n if it "
+                f"is not. It was given {', '.join(given) or 'none of them'}."
+            )
+        super().__init__(family, design_prior, random_seed)
+
+
+def closed_form_design(recognised: "Recognised", random_seed: arguments.Seed) -> BaseDesign:
+    """The design for a recognised PyMC model, in that model's names."""
+    return ClosedFormDesign(
+        recognised.family,
+        None,
+        random_seed,
+        observed=recognised.observed,
+        unit=f"{recognised.counts} of {recognised.observed}",
+        pilot_rows=recognised.observed_rows if recognised.counts == "rows" else 0,
+    )
+
+
+def _positive(**values: Any) -> dict[str, Any]:
+    return {name: arguments.positive(name, value) for name, value in values.items()}
+
+
+def _by_name(family: Family, stated: Any) -> dict[str, Any]:
+    """What the user stated, by parameter, with PyMC distributions already read."""
+    if stated is None:
+        return {}
+    if isinstance(stated, Mapping):
+        return {name: _without_pymc(value) for name, value in stated.items()}
+    value = _without_pymc(stated)
+    names = list(family.analysis)
+    if len(names) > 1:
+        names = [name for name in names if type(family.analysis[name]) is type(read_distribution(value))]
+    if not names:
+        example = ", ".join(f'"{name}": ...' for name in family.analysis)
+        raise ValueError(f"Say which parameter the design prior is for: design_prior={{{example}}}.")
+    return {names[0]: value}
+
+
+def _without_pymc(value: Any) -> Any:
+    if library_of(value) != "pytensor":
+        return value
+    from pymc_samplesize.model.recognise import read_dist
+
+    return read_dist(value)
