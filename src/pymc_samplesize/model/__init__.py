@@ -1,0 +1,1 @@
+"""Reads and grows PyMC models. No other package touches a PyTensor graph."""

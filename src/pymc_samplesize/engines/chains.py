@@ -1,0 +1,41 @@
+"""Summaries and diagnostics of two Markov chains for each data set."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pymc_samplesize.engines.fits import Fits
+
+
+def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
+    """Of draws (data sets, 2, draws, elements), from the variance of the means of batches of them."""
+    count = draws.shape[2]
+    length = max(2, count // 8)
+    batches = draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
+    variance = draws.var(axis=(1, 2))
+    return np.where(variance > 0, length * batches.var(axis=1, ddof=1) / variance, 1.0)
+
+
+def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
+    """Summarise the target's draws, of shape (data sets, 2, draws, elements)."""
+    fits = Fits.blank(*truth.shape, engine)
+    means = draws.mean(axis=2)
+    # A chain's variance about its own mean is too small by that mean's Monte Carlo variance.
+    fits.set_from_halves(means, draws.var(axis=2) + (means[:, :1] - means[:, 1:]) ** 2 / 2)
+    truth = truth[:, None, None]
+    fits.rank = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2))
+    fits.ess = (2 * draws.shape[2] / autocorrelation_time(draws).clip(1).max(axis=1)).astype("float32")
+    halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
+    within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
+    r_hat = np.sqrt(1 - 1 / halves.shape[2] + np.where(between > 0, between / within, 0))
+    fits.r_hat = r_hat.max(axis=1).astype("float32")
+    fits.ok = np.isfinite(fits.variance).all(axis=1)
+    return fits
+
+
+def arviz_diagnostics(draws: np.ndarray) -> tuple[float, float]:
+    """The largest rank-normalised R-hat and the least bulk ESS of draws (chains, draws, elements)."""
+    moving = draws[..., np.ptp(draws, axis=(0, 1)) > 0]
+    if not moving.size:
+        return 1.0, float(draws[..., 0].size)
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    return float(np.max(array_stats.rhat(moving, **axes))), float(np.min(array_stats.ess(moving, **axes)))

@@ -1,0 +1,207 @@
+"""Importance sampling around the Laplace approximation, with more points only where they are needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import ndtr, ndtri
+from scipy.stats import qmc
+
+from pymc_samplesize.engines.fits import Fits, random_bits
+from pymc_samplesize.engines.newton import Gaussians, find_modes
+from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.model.density import Density
+from pymc_samplesize.model.targets import Target
+
+# Of (points, positions in the batch): a term to add to the log density.
+type Adjustment = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One round of points, for the data sets whose latest roughness is below ``entry``.
+
+    A fit passes if its roughness is below ``limit``. That check must be loose, as a sample that missed a
+    tail looks smooth, and to prefer such samples would bias the variance down. So an earlier, separate
+    sample decides who enters. Without a limit, ESS and Pareto k judge, and the proposal is refitted.
+    """
+
+    points: int
+    entry: float = np.inf
+    limit: float | None = None
+    final: bool = True
+
+
+THOROUGH = (Stage(512, final=False), Stage(1024), Stage(4096))
+CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.0), Stage(128, 0.4, 1.5), *THOROUGH)
+QUICK = (Stage(32, limit=1.0), *THOROUGH)
+_TAILS = 0.45
+_LEAST_ESS = 250
+_MOST_K = 0.7
+_MOST_VALUES = 2**20
+
+
+@cache
+def _sobol(count: int, size: int) -> np.ndarray:
+    return (qmc.Sobol(size, bits=30, rng=0).random(count) * 2**30).astype("uint64")
+
+
+def _standard_points(keys: np.ndarray, stream: int, count: int, size: int) -> np.ndarray:
+    """Two independently shifted sets of antithetic Sobol points for each data set, one after the other."""
+    shifts = random_bits(keys, stream, (2, 1, size)) >> np.uint64(34)
+    half = ndtri(((_sobol(count // 4, size) ^ shifts) + 0.5) / 2**30)
+    return np.concatenate([half, -half], axis=2).reshape(len(keys), count, size)
+
+
+class _Sample:
+    """Weighted points. The same points weighted toward the Gaussian serve as a control variate."""
+
+    def __init__(self, gaussians: Gaussians, normal: np.ndarray, log_density: Callable) -> None:
+        stretch = _TAILS * min(1, (4 / normal.shape[2]) ** 0.25)
+        self.gaussians = gaussians
+        self.standard = np.sinh(stretch * normal) / stretch
+        self.points = gaussians.at(self.standard)
+        proposal = -(normal**2 + np.log1p((stretch * self.standard) ** 2)).sum(axis=2) / 2
+        values = log_density(self.points)
+        self.broken = np.isnan(values).mean(axis=1) > 0.02
+        self.log_weights = np.where(values < np.inf, values, -np.inf) - proposal
+        self.weights, total = _normalised(self.log_weights)
+        self.control, control_total = _normalised(-(self.standard**2).sum(axis=2) / 2 - proposal)
+        self.log_evidence = total - control_total + gaussians.log_volume
+        self.ess = 1 / (self.weights**2).sum(axis=1)
+
+    def refitted(self) -> Gaussians:
+        """The Gaussians moved toward the weighted points' moments, as far as the weights can be trusted."""
+        size = self.standard.shape[2]
+        weights = np.where(self.ess[:, None] > 10 * size, self.weights, _normalised(self.log_weights / 2)[0])
+        weights = np.where(np.isfinite(weights).all(axis=1, keepdims=True), weights, self.control)
+        trust = 1 / (1 + 2 * size * (weights**2).sum(axis=1))
+        mean = np.einsum("bp,bpi->bi", weights, self.standard)
+        offsets = self.standard - mean[:, None]
+        covariance = (offsets * weights[..., None]).mT @ offsets
+        shrunk = trust[:, None, None] * covariance + (1 - trust)[:, None, None] * np.eye(size)
+        centre = self.gaussians.at((trust[:, None] * mean)[:, None])[:, 0]
+        return Gaussians(centre, self.gaussians.root @ np.linalg.cholesky(shrunk))
+
+
+def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    top = log_weights.max(axis=1, keepdims=True)
+    weights = np.exp(log_weights - top)
+    total = weights.sum(axis=1, keepdims=True)
+    return weights / total, (np.log(total) + top)[:, 0]
+
+
+def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance from each half of the points and then from all, along axis 1."""
+    halves = weights.reshape(len(weights), 2, 1, -1)
+    values = values.reshape(len(values), 2, -1, values.shape[2])
+    sums = [halves.sum(axis=3), (halves @ values)[:, :, 0], (halves @ values**2)[:, :, 0]]
+    total, first, second = (np.concatenate([x, x.sum(axis=1, keepdims=True)], axis=1) for x in sums)
+    return first / total, second / total - (first / total) ** 2
+
+
+def _jackknifed(estimates: np.ndarray) -> np.ndarray:
+    """Pseudo-values of the two halves, whose mean is free of the bias of order 1/points."""
+    return 2 * estimates[:, 2:] - estimates[:, :2]
+
+
+class ImportanceEngine:
+    name = "importance"
+
+    def __init__(self, density: Density, target: Target, stages: Sequence[Stage]) -> None:
+        self.density, self.target, self._stages = density, target, stages
+
+    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
+        gaussians, _, converged = find_modes(self.density, data, start)
+        return self.weigh(data, gaussians, np.flatnonzero(converged), self.target(start), keys)
+
+    def weigh(
+        self,
+        data: Batch,
+        gaussians: Gaussians,
+        pending: np.ndarray,
+        truth: np.ndarray,
+        keys: np.ndarray,
+        adjustment: Adjustment | None = None,
+    ) -> Fits:
+        """Take the ``pending`` data sets through the stages until each passes."""
+        fits = Fits.blank(*truth.shape)
+        roughness = np.zeros(len(fits))
+        for number, stage in enumerate(self._stages):
+            entering = pending[roughness[pending] <= stage.entry]
+            cost = len(entering) * stage.points * (self.density.size + truth.shape[1])
+            for at in filter(len, np.array_split(entering, 1 + cost // _MOST_VALUES)):
+                sample = self.sample(data, gaussians, at, keys, stage.points, number, adjustment)
+                if stage.final or stage.limit is not None:
+                    fits[at] = self._summarise(sample, stage, truth[at])
+                if stage.limit is None:
+                    refitted = sample.refitted()
+                    gaussians.centre[at], gaussians.root[at] = refitted.centre, refitted.root
+                else:
+                    roughness[at] = np.nan_to_num(fits.roughness[at], nan=np.inf)
+            # Where the weights have collapsed, more points will not rescue them.
+            hopeless = stage.final and stage.limit is None and ~(fits.ess[pending] > _LEAST_ESS / 8)
+            pending = pending[~(fits.ok[pending] | hopeless)]
+        fits.roughness[:] = np.where(np.isnan(fits.ess), np.inf, roughness)
+        return fits
+
+    def sample(
+        self,
+        data: Batch,
+        gaussians: Gaussians,
+        at: np.ndarray,
+        keys: np.ndarray,
+        points: int,
+        stream: int,
+        adjustment: Adjustment | None = None,
+    ) -> _Sample:
+        def log_density(points: np.ndarray) -> np.ndarray:
+            values = self.density.at_points(points, data.take(at))
+            return values + adjustment(points, at) if adjustment else values
+
+        normal = _standard_points(keys[at], stream, points, self.density.size)
+        return _Sample(gaussians[at], normal, log_density)
+
+    def _summarise(self, sample: _Sample, stage: Stage, truth: np.ndarray) -> Fits:
+        size = self.density.size
+        axes = np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
+        around = self.target(sample.gaussians.at(axes))
+        centre, slopes = around[:, :1], (around[:, 1 : size + 1] - around[:, size + 1 :]) / 2
+        values = np.where(sample.weights[..., None] > 0, self.target(sample.points) - centre, 0)
+        spread = np.linalg.norm(slopes, axis=1, keepdims=True)
+        # Where the target is level at the mode, any direction serves as the control.
+        line = sample.standard @ np.where((spread > 0) & (spread < np.inf), slopes / spread, size**-0.5)
+        means, variances = _moments(sample.weights, values)
+        line_means, line_variances = _moments(sample.control, line)
+        variance, line_variance = variances[:, 2:], line_variances[:, 2:]
+        squares, line_squares = (values - means[:, 2:]) ** 2, (line - line_means[:, 2:]) ** 2
+        scale = variances / line_variances
+
+        fits = Fits.blank(*truth.shape)
+        fits.set_from_halves(centre + _jackknifed(means - np.sqrt(scale) * line_means), _jackknifed(scale))
+        fits.ess, fits.height = sample.ess, sample.log_evidence
+        influence = sample.weights[..., None] * (1 + np.where(variance > 0, squares / variance, 1)) / 2
+        fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & ~sample.broken
+        if stage.limit is None:
+            fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
+            fits.ok &= fits.ess >= _LEAST_ESS
+            largest = influence.max(axis=2)
+            fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
+            # The shape of a tail says nothing while even its largest weight is slight.
+            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.01)
+        else:
+            expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
+            fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)
+            fits.ok &= (fits.roughness < stage.limit) & (fits.variance >= 0).all(axis=1)
+            fits.rank = ndtr((truth - fits.mean) / np.sqrt(fits.variance))
+        return fits
+
+
+def _pareto_k(weights: np.ndarray) -> float:
+    # ArviZ negates its input, and wants it finite.
+    try:
+        return float(array_stats.psislw(-np.log(weights.clip(1e-300)))[1])
+    except ValueError:
+        return 0.0

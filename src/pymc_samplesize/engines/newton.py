@@ -1,0 +1,85 @@
+"""Finds posterior modes by damped Newton steps, for many data sets at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.model.density import Density
+
+# The squared distance to the mode, in posterior SDs, at which the last step needs no checking.
+_CLOSE = 0.02
+
+
+@dataclass
+class Gaussians:
+    """Normal laws, each ``centre + root @ standard normal``."""
+
+    centre: np.ndarray
+    root: np.ndarray
+
+    def __getitem__(self, positions: np.ndarray) -> "Gaussians":
+        return Gaussians(self.centre[positions], self.root[positions])
+
+    @property
+    def log_volume(self) -> np.ndarray:
+        return np.linalg.slogdet(self.root)[1]
+
+    def at(self, standard: np.ndarray) -> np.ndarray:
+        return self.centre[:, None] + standard @ self.root.mT
+
+
+def _scale(curvature: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.abs(np.einsum("bii->bi", curvature))).clip(1e-100)[:, :, None]
+
+
+def made_positive(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each symmetric matrix with its eigenvalues made positive, and which ones needed no change."""
+    curvature = np.nan_to_num(curvature, posinf=0, neginf=0)
+    scale = _scale(curvature)
+    # Bounding the correlations keeps a zero on the diagonal from swamping the rest.
+    values, vectors = np.linalg.eigh((curvature / scale / scale.mT).clip(-100, 100))
+    positive = values[:, 0] > 1e-13
+    mended = (vectors * np.abs(values).clip(1e-4)[:, None]) @ vectors.mT * scale * scale.mT
+    return np.where(positive[:, None, None], curvature, mended), positive
+
+
+def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """R with R Rᵀ the inverse of each matrix once it is made positive, and which ones needed no change."""
+    try:
+        factor, positive = np.linalg.cholesky(curvature), np.ones(len(curvature), bool)
+    except np.linalg.LinAlgError:
+        curvature, positive = made_positive(curvature)
+        factor = np.linalg.cholesky(curvature)
+    scale = _scale(curvature)
+    return np.linalg.inv(factor / scale).mT / scale, positive
+
+
+def find_modes(
+    density: Density, data: Batch, start: np.ndarray, most_steps: int = 60
+) -> tuple[Gaussians, np.ndarray, np.ndarray]:
+    """Return Laplace approximations, the log density at their centres, and which searches converged."""
+    count, size = start.shape
+    best, height = start.copy(), np.full(count, -np.inf)
+    step, root = np.zeros_like(start), np.tile(np.eye(size), (count, 1, 1))
+    converged = np.zeros(count, bool)
+    active = np.flatnonzero(np.isfinite(start).all(axis=1))
+    for _ in range(most_steps):
+        if not len(active):
+            break
+        trial = best[active] + step[active]
+        value, slope, hessian = density.derivatives(trial, data.take(active))
+        finite = np.isfinite(value + slope.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        improved = finite & (value >= height[active] - 1e-12 * np.abs(value))
+        moved, stuck = active[improved], active[~improved]
+        step[stuck] /= 4
+        best[moved], height[moved] = trial[improved], value[improved]
+        root[moved], positive = inverse_root(-hessian[improved])
+        whitened = np.einsum("bij,bi->bj", root[moved], slope[improved])
+        distance = (whitened**2).sum(axis=1)
+        step[moved] = np.einsum("bij,bj->bi", root[moved], whitened)
+        done = positive & (distance < _CLOSE)
+        converged[moved[done]] = True
+        height[moved[done]] += distance[done] / 2
+        active = np.sort(np.concatenate([moved[~done], stuck[np.isfinite(height[stuck])]]))
+    return Gaussians(best + step * converged[:, None], root), height, converged

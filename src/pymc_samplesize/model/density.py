@@ -1,0 +1,173 @@
+"""The log posterior density of batches of data sets, and its derivatives, compiled once by JAX."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pymc_samplesize.model.batch import Batch, Tiles
+from pymc_samplesize.model.centring import Centring, find_centring
+from pymc_samplesize.model.layout import Reading
+from pymc_samplesize.model.parts import Part
+from pymc_samplesize.model.to_jax import to_jax
+
+POINTS = 32
+
+
+class NotDifferentiable(Exception):
+    """JAX cannot evaluate or differentiate this model."""
+
+
+class _Kernel:
+    """A function of one item, compiled once for a fixed number of items."""
+
+    def __init__(self, function: Callable[..., Any], width: int, example: Sequence[tuple[tuple, Any]]) -> None:
+        self.width = width
+        self._function = function
+        self._arguments = [jax.ShapeDtypeStruct((width, *shape), dtype) for shape, dtype in example]
+        self._lock = threading.Lock()
+        self._compiled: Any = None
+
+    def compile(self) -> Any:
+        with self._lock, jax.enable_x64(True):
+            if self._compiled is None:
+                # Any operation of the user's can lack a JAX form or a derivative, and fail in its own way.
+                try:
+                    self._compiled = jax.jit(jax.vmap(self._function)).lower(*self._arguments).compile()
+                except Exception as error:
+                    raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
+            return self._compiled
+
+    def summed(self, points: np.ndarray, data: Tiles | None = None, index: Any = None) -> list[np.ndarray]:
+        """Evaluate at one point, or set of points, for each data set, and add up over its tiles."""
+        compiled, count = self.compile(), data.count if data else 1
+        items = len(points) * count
+        totals: list[np.ndarray] = []
+        for first in range(0, items, self.width):
+            used = min(self.width, items - first)
+            owners, tiles = np.divmod(np.minimum(np.arange(first, first + self.width), items - 1), count)
+            with jax.enable_x64(True):
+                results = compiled(points[owners], *(data.gather(index[owners], tiles) if data else ()))
+            totals = totals or [np.zeros((len(points), *x.shape[1:])) for x in results]
+            starts = np.flatnonzero(np.diff(owners[:used], prepend=-1))
+            for total, x in zip(totals, results, strict=True):
+                total[owners[starts]] += np.add.reduceat(np.asarray(x)[:used], starts)
+        return totals
+
+
+def _weighted(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> jax.Array:
+    return jnp.sum(weights * rows(z, *data))
+
+
+def _with_derivatives(function: Callable[..., jax.Array], z: jax.Array, *data: jax.Array) -> tuple:
+    def gradient(z: jax.Array) -> tuple:
+        value, slope = jax.value_and_grad(function)(z, *data)
+        return slope, (value, slope)
+
+    hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(z)
+    return value, slope, hessian
+
+
+def _at_points(function: Callable[..., jax.Array], points: jax.Array, *data: jax.Array) -> tuple:
+    return (jax.vmap(lambda z: function(z, *data))(points),)
+
+
+def _scores(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> tuple:
+    scores = jnp.where(weights[:, None] > 0, jax.jacfwd(rows)(z, *data), 0)
+    return weights @ scores, (scores.T * weights) @ scores
+
+
+def _first(function: Callable[..., Sequence[jax.Array]], *arguments: jax.Array) -> jax.Array:
+    return function(*arguments)[0]
+
+
+class Density:
+    """Raises ``NotDifferentiable`` where JAX cannot serve.
+
+    Attributes
+    ----------
+    log_prior : callable
+        Of z, for use inside JAX.
+    log_likelihoods : list of callable
+        For each part, of z and one tile's ``Tiles.arrays``, for use inside JAX.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        parameters = reading.parameters
+        if parameters.discrete:
+            raise NotDifferentiable(f"'{parameters.discrete[0]}' is discrete")
+        self._reading = reading
+        self.size = size = parameters.size
+        try:
+            self.log_prior = partial(_first, to_jax([parameters.z], [parameters.log_prior]))
+            rows = [
+                partial(_first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.logp])))
+                for p in reading.parts
+            ]
+        except NotImplementedError as error:
+            raise NotDifferentiable(str(error).splitlines()[0]) from error
+        self.log_likelihoods = [partial(_weighted, each) for each in rows]
+        one, many = [((size,), "float64")], [((POINTS, size), "float64")]
+
+        def width(cost: int) -> int:
+            return int(np.clip(2**17 // cost, 2, 256))
+
+        def kernels(of: Callable, functions: list[Callable], z: list, cost: int) -> list[_Kernel]:
+            return [
+                _Kernel(partial(of, function), width(cost * _values_in(part)), z + _tile_types(part))
+                for function, part in zip(functions, reading.parts, strict=True)
+            ]
+
+        self._prior_derivatives = _Kernel(partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one)
+        self._prior_points = _Kernel(partial(_at_points, self.log_prior), width(POINTS * size + 900), many)
+        self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
+        self._points = kernels(_at_points, self.log_likelihoods, many, POINTS // 2)
+        self._scores = kernels(_scores, rows, one, max(8, size // 2))
+
+    @cached_property
+    def centring(self) -> tuple[Centring, Callable[[jax.Array], Sequence[jax.Array]]]:
+        """The group effects, and their locations and log scales as a JAX function of z."""
+        found = find_centring(self._reading)
+        return found, to_jax([self._reading.parameters.z], found.graphs)
+
+    def compile(self) -> None:
+        """Compile side by side what every search needs. A kernel that fails says so when it is used."""
+        with ThreadPoolExecutor(2) as pool:
+            for kernel in [*self._derivatives, *self._scores, self._prior_derivatives, *self._points]:
+                pool.submit(kernel.compile)
+            pool.submit(self._prior_points.compile)
+
+    def prior_derivatives(self, z: np.ndarray) -> list[np.ndarray]:
+        return self._prior_derivatives.summed(z)
+
+    def derivatives(self, z: np.ndarray, data: Batch) -> list[np.ndarray]:
+        """The log density, gradient and Hessian at one point for each data set."""
+        return self._total(self._prior_derivatives, self._derivatives, z, data)
+
+    def at_points(self, points: np.ndarray, data: Batch) -> np.ndarray:
+        """The log density at (data sets, a multiple of POINTS, size) points."""
+        sets = points.reshape(-1, POINTS, self.size)
+        owners = np.repeat(np.arange(len(data)), len(sets) // len(data))
+        return self._total(self._prior_points, self._points, sets, data.take(owners))[0].reshape(points.shape[:2])
+
+    def scores(self, z: np.ndarray, data: Batch) -> list[list[np.ndarray]]:
+        """For each part, the weighted sums over rows of the score and of its outer product."""
+        return [k.summed(z, tiles, data.index) for k, tiles in zip(self._scores, data.parts, strict=True)]
+
+    @staticmethod
+    def _total(prior: _Kernel, parts: list[_Kernel], z: np.ndarray, data: Batch) -> list[np.ndarray]:
+        terms = [kernel.summed(z, tiles, data.index) for kernel, tiles in zip(parts, data.parts, strict=True)]
+        return [sum(each[1:], each[0]) for each in zip(prior.summed(z), *terms, strict=True)]
+
+
+def _tile_types(part: Part) -> list[tuple[tuple, Any]]:
+    return [((part.tile,), "float64"), *((x.type.shape, x.dtype) for x in (*part.inputs, *part.outcomes))]
+
+
+def _values_in(part: Part) -> int:
+    return max(16, sum(int(np.prod(x.type.shape)) for x in part.outcomes))

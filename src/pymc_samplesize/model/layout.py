@@ -1,0 +1,78 @@
+"""A model at one size: all that simulation and fitting need to know of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pytensor.graph.basic import equal_computations
+
+from pymc_samplesize.model.covariates import RowSource
+from pymc_samplesize.model.parameters import Parameters
+from pymc_samplesize.model.parts import Part
+from pymc_samplesize.model.targets import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The functions of a model. They hold for any number of rows, so each is compiled once."""
+
+    parameters: Parameters
+    target: Target
+    parts: Sequence[Part]
+
+    def same_as(self, other: "Reading") -> bool:
+        mine, theirs = self._inputs(), other._inputs()
+        return [x.type for x in mine] == [x.type for x in theirs] and equal_computations(
+            self._graphs(), other._graphs(), mine, theirs
+        )
+
+    def _inputs(self) -> list:
+        rows = [x for part in self.parts for x in (*part.inputs, *part.outcomes)]
+        return [self.parameters.z, *self.parameters.theta.values(), *rows]
+
+    def _graphs(self) -> list:
+        return [self.parameters.log_prior, self.target.graph, *(part.logp for part in self.parts)]
+
+
+@dataclass(frozen=True, eq=False)
+class SizedPart:
+    part: Part
+    source: RowSource
+    rows: int
+    grows: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """``sizes`` gives the rows or trials of each observed variable."""
+
+    n: int
+    reading: Reading
+    parts: Sequence[SizedPart]
+    sizes: Mapping[str, int]
+
+
+class Growth(Protocol):
+    """A way to get a model at any size.
+
+    Attributes
+    ----------
+    unit : str
+        What n counts.
+    first : Layout
+        The model at a size that is known to work.
+    proportional : bool
+        Whether the information is known to grow in proportion to n.
+    local : sequence of str
+        The free variables that grow with n.
+    notes : list of str
+        What was assumed, for the plan.
+    """
+
+    unit: str
+    first: Layout
+    proportional: bool
+    local: Sequence[str]
+    notes: list[str]
+
+    def at(self, n: int) -> Layout: ...

@@ -1,0 +1,248 @@
+"""Grows a model from the rows that it holds: by more rows, or by more trials."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Variable
+
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.censoring import Censoring
+from pymc_samplesize.model.covariates import ColumnMap, RowGenerator, RowSource, given_data
+from pymc_samplesize.model.even import RowTable, apportion
+from pymc_samplesize.model.frozen import FrozenModel
+from pymc_samplesize.model.graphs import among, rebuild
+from pymc_samplesize.model.layout import Layout, Reading, SizedPart
+from pymc_samplesize.model.observed import (
+    as_one_row,
+    has_lagged_outcome,
+    linked,
+    read_observed,
+    refuse_bounds_from_outcomes,
+    trials_of,
+)
+from pymc_samplesize.model.parameters import Parameters
+from pymc_samplesize.model.parts import Observed, Part, row_part, whole_part
+from pymc_samplesize.model.targets import Target, resolve_name
+from pymc_samplesize.model.to_numpy import Formula
+from pymc_samplesize.results.advice import listed
+
+FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
+
+
+class RowsNotSeparable(ModelError):
+    """No way of reusing the rows reproduces the model's likelihood."""
+
+
+class _Rows:
+    def __init__(self, part: Part, source: RowSource) -> None:
+        self.part, self.source, self.size = part, source, part.template_rows
+        self.unit = f"rows of {part.names[0]}"
+
+    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
+        rows = max(1, round(self.size * scale))
+        return SizedPart(self.part, self.source, rows), dict.fromkeys(self.part.names, rows)
+
+
+class _Counts:
+    """A fixed set of rows whose trials, or exposures, grow."""
+
+    def __init__(self, part: Part, counts: Variable, sources: Mapping[Variable, Variable], unit: str) -> None:
+        self.part, self.unit, self._template = part, unit, counts.data
+        self.size = counts.data.sum()
+        if self.size <= 0 or (counts.data < 0).any():
+            raise ModelError(f"The {unit} must be positive in the model, as they set the shares.")
+        grown = counts.type()
+        expressions = [counts if x is counts else sources[x] for x, _ in part.origins]
+        self._columns = Formula([grown], rebuild(expressions, {counts: grown}))
+
+    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
+        counts = self._template * scale
+        if self._template.dtype.kind != "f" or self._trials:
+            counts = apportion(max(1, round(self.size * scale)), self._template)
+        columns = [column[None] for column in self._columns(counts)]
+        observed = self.part.observed[0]
+        shape = observed.batch_shape
+        each = np.broadcast_to(np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape)
+        if 1 < each.size <= 12:
+            sizes = {f"{observed.name}{list(at)}": round(each[at]) for at in np.ndindex(shape)}
+        else:
+            sizes = {observed.name: round(each.sum())}
+        return SizedPart(self.part, RowTable(columns, 1), 1), sizes
+
+    @property
+    def _trials(self) -> bool:
+        return trials_of(self.part.observed[0]) is not None
+
+
+class _Held:
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
+        sized = SizedPart(self.part, RowTable([], 1), 1, grows=False)
+        return sized, {each.name: size_of(each) for each in self.part.observed}
+
+
+def size_of(observed: Observed) -> int:
+    if (trials := trials_of(observed)) is not None and not observed.batch_shape:
+        return int(trials.data)
+    return observed.values.shape[observed.axis] if observed.values.ndim else 1
+
+
+class TemplateGrowth:
+    """See ``layout.Growth``."""
+
+    proportional = True
+    local: Sequence[str] = ()
+
+    def __init__(
+        self,
+        frozen: FrozenModel,
+        parameters: Parameters,
+        target: Target,
+        grow: str | Sequence[str] | None,
+        covariates: Any,
+        censoring: Any,
+    ) -> None:
+        self.frozen, self._parameters, self._covariates = frozen, parameters, covariates
+        self.notes: list[str] = []
+        self._censoring = None if censoring is None else Censoring(frozen, censoring)
+        bounds = self._censoring.bounds if self._censoring else {}
+        observed, self.sources = read_observed(frozen, bounds)
+        example = covariates(8, np.random.default_rng(0)) if callable(covariates) else covariates
+        self._table = {} if covariates is None else given_data(frozen, example)
+        self._drawn_bounds = [bound for bound in bounds.values() if bound.name]
+        self._given = [*(frozen.data[name] for name in self._table), *self._drawn_bounds]
+
+        self._growers = [self._grower(group, grow) for group in linked(observed)]
+        growing = [grower for grower in self._growers if not isinstance(grower, _Held)]
+        if not growing:
+            raise ModelError(f"grow={grow!r} reaches no observed variable. {self._choices()}")
+        if isinstance(grow, list | tuple):
+            growing.sort(key=lambda grower: self._named(grow)[0] not in grower.part.names)
+        self._size, self.unit = growing[0].size, growing[0].unit
+        self.reading = Reading(parameters, target, [grower.part for grower in self._growers])
+        self._check_covariates_are_used()
+        self.first = self.at(max(1, round(self._size)))
+
+    def at(self, n: int) -> Layout:
+        sized = [grower.at(n / self._size) for grower in self._growers]
+        sizes = {name: size for _, each in sized for name, size in each.items()}
+        return Layout(n, self.reading, [part for part, _ in sized], sizes)
+
+    def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> _Rows | _Counts | _Held:
+        model, first = self.frozen.model, group[0]
+        trials = trials_of(first)
+        if not self._censoring:
+            for each in group:
+                refuse_bounds_from_outcomes(each)
+        if isinstance(grow, str) and (name := resolve_name(grow, list(self.frozen.data))):
+            return self._by_data(group, self.frozen.data[name])
+        if isinstance(grow, str) and grow in model.dim_lengths:
+            dims = [model.named_vars_to_dims.get(each.name) or () for each in group]
+            if not any(grow in each for each in dims):
+                return _Held(whole_part(self._parameters, group))
+            axis = next(each.index(grow) for each in dims if grow in each)
+            return self._by_rows([dataclasses.replace(each, axis=axis) for each in group])
+        if grow == "trials":
+            by_trials = True
+        elif grow is None:
+            by_trials = trials is not None
+            if by_trials and first.batch_shape:
+                self._refuse_rows_or_trials(first, trials)
+        else:
+            if not set(self._named(grow)) & {each.name for each in group}:
+                return _Held(whole_part(self._parameters, group))
+            by_trials = trials is not None and not first.batch_shape
+        if not by_trials:
+            return self._by_rows([as_one_row(each) for each in group])
+        part = whole_part(self._parameters, group, [] if trials is None else [trials])
+        per = " in each row" if trials is not None and trials.data.size < np.prod(first.batch_shape) else ""
+        return _Held(part) if trials is None else _Counts(part, trials, {}, f"trials of {first.name}{per}")
+
+    def _named(self, grow: str | Sequence[str]) -> list[str]:
+        observed = [rv.name for rv in self.frozen.model.observed_RVs]
+        wanted = grow if isinstance(grow, list | tuple) else [grow]
+        names = [resolve_name(getattr(each, "name", each), observed) for each in wanted]
+        if not names or None in names:
+            raise ModelError(f"grow={grow!r} is not something that can grow. {self._choices()}")
+        return [name for name in names if name]
+
+    def _choices(self) -> str:
+        model = self.frozen.model
+        return (
+            f"Name a dim {list(model.dim_lengths)}, a pm.Data of counts {list(self.frozen.data)}, or a list of "
+            f"observed variables {[rv.name for rv in model.observed_RVs]}."
+        )
+
+    def _refuse_rows_or_trials(self, observed: Observed, trials: Variable) -> None:
+        holders = among(self.frozen.data.values(), [self.sources[trials]])
+        raise ModelError(
+            f"'{observed.name}' has {observed.batch_shape[0]} rows of counts, so n could mean its trials or "
+            f'its rows. For more trials in the same rows, pass grow="{holders[0].name if holders else "trials"}". '
+            f'For more rows with as many trials each, pass grow=["{observed.name}"].'
+        )
+
+    def _by_data(self, group: list[Observed], counts: Variable) -> _Counts | _Held:
+        opened = [constant for constant, source in self.sources.items() if among([counts], [source])]
+        part = whole_part(self._parameters, group, opened)
+        if not part.inputs:
+            return _Held(part)
+        kind = "trials" if trials_of(group[0]) is not None else "units"
+        return _Counts(part, counts, self.sources, f"{kind} in {counts.name}")
+
+    def _by_rows(self, group: list[Observed]) -> _Rows:
+        known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
+        part = row_part(self._parameters, group, known)
+        names = listed([each.name for each in group])
+        if part is None:
+            raise RowsNotSeparable(
+                f"The rows of {names} could not be shown to be independent given the parameters, as in a time "
+                f"series or a Gaussian process, so they cannot be reused for a larger study. {FUNCTION_FORM}"
+            )
+        if has_lagged_outcome(part):
+            raise ModelError(
+                f"A predictor of {names} is its own value in an earlier row, which a simulated study would "
+                "treat as fixed. Write the series with pm.AR or as a CustomDist. " + FUNCTION_FORM
+            )
+        return _Rows(part, self._source(part, known))
+
+    def _source(self, part: Part, known: list[Variable]) -> RowSource:
+        if not any(constant in known for constant, _ in part.origins):
+            return RowTable(part.columns, part.template_rows)
+        columns = ColumnMap(part, self.sources, self._given)
+        if self._table and columns.kept:
+            kept = ", ".join(leaf.name or "a constant array" for leaf in columns.kept)
+            self.notes.append(f"covariates does not give {kept}, so the model's own rows are reused there.")
+        if callable(self._covariates) or self._drawn_bounds:
+            draw = self._row_drawer()
+            return RowGenerator(lambda n, rng: columns(draw(n, rng), rng, shuffle=bool(self._table)))
+        made = columns(self._table, None, shuffle=len(next(iter(self._table.values()))) != part.template_rows)
+        return RowTable(made, len(made[0]))
+
+    def _row_drawer(self) -> Callable[[int, np.random.Generator], dict[str, np.ndarray]]:
+        table = RowTable(list(self._table.values()), len(next(iter(self._table.values()), [0])))
+
+        def draw(n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+            if callable(self._covariates):
+                values = given_data(self.frozen, self._covariates(n, rng))
+                if (found := len(next(iter(values.values())))) != n:
+                    raise ModelError(f"The covariates function was asked for {n} rows, and gave {found}.")
+            else:
+                values = {name: x[0] for name, x in zip(self._table, table.rows(n, 1, rng), strict=True)}
+            return values | (self._censoring.draw(n, rng) if self._censoring else {})
+
+        return draw
+
+    def _check_covariates_are_used(self) -> None:
+        model = self.frozen.model
+        by_row = [self.sources[x] for part in self.reading.parts if not part.whole for x, _ in part.origins]
+        outcomes = self.frozen.copy([model.rvs_to_values[rv] for rv in model.observed_RVs])
+        used = among(self._given, by_row)
+        if unused := [x.name for x in self._given if x not in used and not (used and among([x], outcomes))]:
+            raise ModelError(
+                f"{listed(unused)} would have no effect: no growing observed variable has one value of it in "
+                "each row. Give only covariates that vary by row, and set other data in the model itself."
+            )

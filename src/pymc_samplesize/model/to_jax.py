@@ -1,0 +1,111 @@
+"""Graphs as JAX functions that are safe to differentiate."""
+
+import importlib
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+import numpy as np
+import pytensor.link.jax
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.mode import JAX
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.tensor.elemwise import Elemwise
+
+from pymc_samplesize.model.graphs import Call, is_array, rebuild
+
+_BACKEND = "pytensor.link.jax.dispatch"
+_private_modules: dict[str, Any] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def _backend() -> Iterator[Any]:
+    """PyTensor's JAX back end, leaving JAX's global precision as it was.
+
+    Importing the back end turns on 64-bit JAX for the whole process, and PyMC's own JAX samplers count
+    on that. So unless the user has imported it, we keep our copy private and undo the switch.
+    """
+    with _lock:
+        if _BACKEND in sys.modules:
+            yield sys.modules[_BACKEND]
+            return
+        # The thread's own setting must not be mistaken for the global one.
+        found: list[bool] = []
+        reader = threading.Thread(target=lambda: found.append(jax.config.read("jax_enable_x64")))
+        reader.start()
+        reader.join()
+        sys.modules.update(_private_modules)
+        try:
+            yield importlib.import_module(_BACKEND)
+        finally:
+            jax.config.update("jax_enable_x64", found[0])
+            for name in [name for name in sys.modules if name.startswith(_BACKEND)]:
+                _private_modules[name] = sys.modules.pop(name)
+            vars(pytensor.link.jax).pop("dispatch", None)
+
+
+def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Sequence[jax.Array]]:
+    """Translate a graph. Trace and run the result under ``jax.enable_x64(True)``."""
+    with _backend() as backend, jax.enable_x64(True), warnings.catch_warnings(action="ignore"):
+        backend.jax_funcify.register(Call, lambda op, **_: op.function)
+        graph = FunctionGraph(inputs, outputs, clone=True)
+        JAX.optimizer.rewrite(graph)
+        guarded = rebuild(_guard_switches(graph), {}, _with_erfcx)
+        return backend.jax_funcify(FunctionGraph(graph.inputs, guarded, clone=True))
+
+
+def _erfcx(x: jax.Array) -> jax.Array:
+    return 2 * jnp.exp(x * x + jax.scipy.special.log_ndtr(-np.sqrt(2) * x))
+
+
+def _with_erfcx(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    """Supply erfcx, for which PyTensor would ask for TensorFlow Probability."""
+    return [Call(_erfcx, node.outputs[0].type)(*inputs)] if _is_a(node, ps.math.Erfcx) else None
+
+
+def _where_taken(taken: bool, condition: jax.Array, x: jax.Array) -> jax.Array:
+    return jnp.where((condition != 0) == taken, x, jax.lax.stop_gradient(x))
+
+
+def _is_a(node: Apply, scalar_op: type) -> bool:
+    return isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, scalar_op)
+
+
+def _guard_switches(graph: FunctionGraph) -> list[Variable]:
+    """Stop the gradient of the branch that a switch does not take, where 0 × inf would make it NaN."""
+    order = graph.toposort()
+    guards: dict[Apply, list[tuple[int, Variable, bool]]] = {}
+    for switch in (node for node in order if _is_a(node, ps.Switch)):
+        condition, *branches = switch.inputs
+        if any(is_array(branch) and np.isinf(branch.data).all() for branch in branches):
+            continue
+        for slot in (1, 2):
+            inside: set[Apply] = set()
+            for node in reversed(order[: order.index(switch)]):
+                result = node.outputs[0]
+                if (
+                    isinstance(node.op, Elemwise)
+                    and result.type.shape == switch.outputs[0].type.shape
+                    and all(use[0] in inside or use == (switch, slot) for use in graph.clients[result])
+                ):
+                    inside.add(node)
+            for node in inside:
+                for i, x in enumerate(node.inputs):
+                    if x.owner not in inside and x.type.dtype.startswith("float") and not is_array(x):
+                        guards.setdefault(node, []).append((i, condition, slot == 1))
+
+    def remake(node: Apply, inputs: list[Variable]) -> None:
+        for i, condition, taken in guards.get(node, ()):
+            result = pt.switch(condition, inputs[i], inputs[i]).type
+            inputs[i] = Call(partial(_where_taken, taken), result)(condition, inputs[i])
+
+    return rebuild(graph.outputs, {}, remake)

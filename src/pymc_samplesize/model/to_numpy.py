@@ -1,0 +1,129 @@
+"""Graphs as NumPy functions over a leading batch axis. They need no compiler, so they are ready at once."""
+
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV
+from pytensor.compile.mode import Mode
+from pytensor.graph import Apply, Constant, Variable, vectorize_graph
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor import TensorType
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+
+from pymc_samplesize.model.graphs import Call, among, flatten, is_array, rebuild
+
+PYTHON = Mode(linker="py", optimizer=None)
+
+# PyTensor's Python back end would run these one element at a time.
+_UFUNCS: dict[type, Callable[..., Any]] = {
+    ps.Cast: lambda x: x,
+    ps.Identity: lambda x: x,
+    ps.Clip: np.clip,
+    ps.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
+    ps.math.Softplus: lambda x: np.logaddexp(0.0, x),
+    ps.math.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+
+
+def _with_ufuncs(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    if isinstance(node.op, Elemwise) and (ufunc := _UFUNCS.get(type(node.op.scalar_op))):
+        return [Call(ufunc, node.outputs[0].type)(*inputs)]
+    return None
+
+
+class Formula:
+    """A graph as a function of arrays. Each random stream in it is seeded afresh from ``rng``."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        outputs = rebuild(flatten(outputs), {}, _with_ufuncs)
+        roots = [v for v in ancestors(outputs) if v.owner is None and isinstance(v.type, RandomType)]
+        streams = {root: root.type() for root in roots}
+        self._streams = len(streams)
+        self._dtypes = [variable.type.dtype for variable in inputs]
+        self._lock = threading.Lock()
+        self._function = pytensor.function(
+            [*inputs, *streams.values()],
+            rebuild(outputs, streams),
+            mode=PYTHON,
+            on_unused_input="ignore",
+            accept_inplace=True,
+            trust_input=True,
+        )
+
+    def __call__(self, *arrays: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        seeds = rng.integers(2**62, size=self._streams) if rng else ()
+        typed = (np.asarray(array, dtype) for array, dtype in zip(arrays, self._dtypes, strict=True))
+        with self._lock, np.errstate(all="ignore"):
+            return self._function(*typed, *map(np.random.default_rng, seeds))
+
+
+class BatchFormula:
+    """A graph mapped over a leading axis that all inputs share, with independent randomness along it."""
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        outputs = flatten(outputs)
+        used = among(inputs, outputs)
+        self._used = [i for i, variable in enumerate(inputs) if variable in used]
+        self.vectorised = not any(_draws_one_at_a_time(node) for node in toposort(outputs))
+        self._formula = Formula(*_vectorise(used, outputs)) if self.vectorised else Formula(used, outputs)
+
+    def __call__(self, size: int, *arrays: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        used = [arrays[i] for i in self._used]
+        if self.vectorised:
+            results = self._formula(np.zeros(size), *used, rng=rng)
+            return [np.broadcast_to(result, (size, *result.shape[1:])) for result in results]
+        each = [self._formula(*(array[i] for array in used), rng=rng) for i in range(size)]
+        return [np.stack(results) for results in zip(*each, strict=True)]
+
+
+def _draws_one_at_a_time(node: Apply) -> bool:
+    if isinstance(node.op, RandomVariable):
+        return isinstance(node.op, CustomDistRV) or not node.op.dist_params(node)
+    return isinstance(node.op, HasInnerGraph) and any(isinstance(v.type, RandomType) for v in node.inputs)
+
+
+def _vectorise(inputs: list[Variable], outputs: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    zero = pt.scalar(dtype="int8")
+
+    # A draw that depends on no input would otherwise be shared by the whole batch.
+    def tie_to_batch(node: Apply, new: list[Variable]) -> list[Variable] | None:
+        if isinstance(node.op, RandomVariable):
+            return node.op.make_node(*new[:2], new[2] + zero, *new[3:]).outputs
+        return None
+
+    tied = rebuild(outputs, {}, tie_to_batch)
+    batched = {v: pt.tensor(dtype=v.type.dtype, shape=(None, *v.type.shape)) for v in [zero, *inputs]}
+    with warnings.catch_warnings(action="ignore"):
+        results = vectorize_graph(tied, batched)
+    pairs = zip(outputs, results, strict=True)
+    return list(batched.values()), [new if new.ndim > old.ndim else new[None] for old, new in pairs]
+
+
+def fold(outputs: Sequence[Variable]) -> tuple[list[Variable], dict[Variable, Variable]]:
+    """Evaluate whatever depends on no input. Return the new graph, and each constant's former expression."""
+    fixed: set[Variable] = set()
+    frontier: dict[Variable, None] = {}
+
+    def is_fixed(variable: Variable) -> bool:
+        return isinstance(variable, Constant) or variable in fixed
+
+    for node in toposort(outputs):
+        if all(map(is_fixed, node.inputs)):
+            fixed.update(node.outputs)
+        else:
+            frontier.update(dict.fromkeys(filter(is_fixed, node.inputs)))
+    frontier.update(dict.fromkeys(filter(is_fixed, outputs)))
+    expressions = [v for v in frontier if isinstance(v.type, TensorType) and not is_array(v)]
+    values = Formula([], expressions)() if expressions else []
+    constants = {v: pt.constant(value) for v, value in zip(expressions, values, strict=True)}
+    sources = {constants.get(v, v): v for v in frontier if isinstance(v.type, TensorType)}
+    return rebuild(outputs, constants), sources

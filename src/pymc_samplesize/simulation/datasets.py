@@ -1,0 +1,175 @@
+"""Simulates data sets, row by row or in shorter forms that stand for any number of rows."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymc_samplesize.model.batch import Batch, Tiles, tiled
+from pymc_samplesize.model.layout import Layout, SizedPart
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.model.parts import Part
+
+
+_MOST_DISTINCT = 4096
+_LARGEST_SUPPORT = 16
+
+
+@dataclass(frozen=True)
+class Form:
+    """How data sets are held.
+
+    Attributes
+    ----------
+    thinned : int or None
+        Simulate at most this many rows, and weight them up to n. Two such halves stand for one study.
+    counts_up_to : int or None
+        Tally how often each outcome occurs in each distinct row, which is exact at any n: for outcomes with
+        few possible values and, if this is above 0, for counts below it.
+    """
+
+    thinned: int | None = None
+    counts_up_to: int | None = None
+
+    def support(self, sized: SizedPart) -> int:
+        """How many outcomes to tally in this part, or 0 to simulate its rows."""
+        if self.counts_up_to is None or not sized.part.is_count:
+            return 0
+        support = finite_support(sized.part) or self.counts_up_to
+        distinct = min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
+        return support if distinct * support < sized.rows or sized.rows > _MOST_DISTINCT else 0
+
+    def rows(self, sized: SizedPart) -> int:
+        if support := self.support(sized):
+            return support * min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
+        return min(sized.rows, self.thinned or sized.rows)
+
+    def share_simulated(self, layout: Layout) -> float:
+        """The share of the study's rows that one thinned half holds: 1 where nothing is thinned."""
+        return min((self.rows(s) / s.rows for s in layout.parts if not self.support(s)), default=1.0)
+
+
+@cache
+def finite_support(part: Part) -> int:
+    """How many values from 0 up the outcome can take, if few. Otherwise 0."""
+    values = np.arange(_LARGEST_SUPPORT + 1)
+    columns = [column[None, :4096] for column in part.columns]
+    logp = _outcome_logp(part, part.parameters.probes, columns, values)
+    possible = (logp > -np.inf).any(axis=(0, 1))
+    complete = np.abs(logsumexp(logp, axis=2)) < 1e-9
+    return int(values[possible].max()) + 1 if complete.any() and not possible[-1] else 0
+
+
+def _by_tile(theta: Values, arrays: list[np.ndarray], tiles: int) -> tuple[Values, list[np.ndarray]]:
+    """Flatten to one tile per item, tile by tile, so that a larger study extends a smaller one's draws."""
+    size = len(next(iter(theta.values())))
+    repeated = {name: np.tile(x, (tiles,) + (1,) * (x.ndim - 1)) for name, x in theta.items()}
+    spread = [np.broadcast_to(x, (size, *x.shape[1:])).swapaxes(0, 1) for x in arrays]
+    return repeated, [x.reshape(-1, *x.shape[2:]) for x in spread]
+
+
+def _by_dataset(flat: np.ndarray, tiles: int) -> np.ndarray:
+    return flat.reshape(tiles, -1, *flat.shape[1:]).swapaxes(0, 1)
+
+
+def _outcome_logp(part: Part, theta: Values, columns: list[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """The log probability of each value in each row, as (data sets, rows, values)."""
+    rows = columns[0].shape[1] if columns else 1
+    inputs = [tiled(np.repeat(column, len(values), axis=1), part.tile) for column in columns]
+    outcomes = tiled(np.tile(values, rows)[None], part.tile)
+    repeated, flat = _by_tile(theta, [*inputs, outcomes], outcomes.shape[1])
+    logp = _by_dataset(part.log_likelihood(repeated, flat[:-1], flat[-1:]), outcomes.shape[1])
+    return logp.reshape(len(logp), -1)[:, : rows * len(values)].reshape(len(logp), rows, -1)
+
+
+def _tally(
+    sized: SizedPart, theta: Values, support: int, rng: np.random.Generator, expected: bool
+) -> tuple[Tiles, np.ndarray]:
+    """Return the tiles, and the data sets in which larger outcomes are too unlikely to occur."""
+    part, size = sized.part, len(next(iter(theta.values())))
+    columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
+    values = np.arange(support, dtype=part.outcomes[0].dtype)
+    chances = np.nan_to_num(np.exp(_outcome_logp(part, theta, columns, values)))
+    total = chances.sum(axis=2)
+    covered = (counts * (np.abs(1 - total) - 1e-12).clip(0)).sum(axis=1) < 1e-3
+    chances = np.where(total[..., None] > 0, chances / total[..., None], 1 / support)
+    if expected:
+        weights = counts[..., None] * chances
+    else:
+        weights = rng.multinomial((counts + rng.random(total.shape)).astype("int64"), chances).astype(float)
+    # An impossible outcome would give NaN derivatives even with no weight.
+    outcomes = np.where(weights > 0, values, values[chances.argmax(axis=2)][..., None])
+    inputs = [tiled(np.repeat(column, support, axis=1), part.tile) for column in columns]
+    weights = tiled(weights.reshape(size, -1), part.tile, zero_padding=True)
+    return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), part.tile)]), covered
+
+
+def _drawn(sized: SizedPart, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
+    part, size = sized.part, len(next(iter(theta.values())))
+    for_rows, for_outcomes = rng.spawn(2)
+    if rows == sized.rows:
+        columns, weights = sized.source.rows(rows, size, for_rows), np.ones((1, rows))
+    else:
+        columns, weights = sized.source.weighted(sized.rows, rows, size, for_rows, repeat=True)
+    weights = tiled(weights, part.tile, zero_padding=True)
+    inputs = [tiled(column, part.tile) for column in columns]
+    outcomes = part.draw(*_by_tile(theta, inputs, weights.shape[1]), for_outcomes)
+    return Tiles(weights, inputs, [_by_dataset(y, weights.shape[1]) for y in outcomes])
+
+
+def simulate(layout: Layout, theta: Values, form: Form, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+    """Return the data sets, and which of them the form holds faithfully.
+
+    A thinned form gives twice as many: every first half, then every second.
+    """
+    size = len(next(iter(theta.values())))
+    halves = 2 if form.share_simulated(layout) < 1 else 1
+    both = np.tile(np.arange(size), halves)
+    parts, faithful = [], np.ones(size, bool)
+    for sized, stream in zip(layout.parts, rng.spawn(len(layout.parts)), strict=True):
+        rows = form.rows(sized)
+        if support := form.support(sized):
+            tiles, covered = _tally(sized, theta, support, stream, expected=False)
+            faithful &= covered
+        elif rows < sized.rows:
+            parts.append(_drawn(sized, {name: x[both] for name, x in theta.items()}, rows, stream))
+            continue
+        else:
+            tiles = _drawn(sized, theta, rows, stream)
+        parts.append(tiles.take(both) if halves > 1 else tiles)
+    return Batch(parts, np.arange(len(both))), faithful
+
+
+def expected_data(layout: Layout, theta: Values, rows: int, rng: np.random.Generator) -> Batch:
+    """Weighted rows whose sums estimate expectations over data sets: exactly, where outcomes are few."""
+    parts = []
+    for sized in layout.parts:
+        if sized.part.is_count and (support := finite_support(sized.part)):
+            parts.append(_tally(sized, theta, support, rng, expected=True)[0])
+        else:
+            parts.append(_drawn(sized, theta, rows + (rows == sized.rows), rng))
+    return Batch(parts, np.arange(len(next(iter(theta.values())))))
+
+
+def expected_events(layout: Layout, theta: Values, rng: np.random.Generator) -> dict[str, float]:
+    """The mean number of rows that are not censored, for each censored variable."""
+    events = {}
+    for sized in layout.parts:
+        if sized.part.censored:
+            tiles = _drawn(sized, theta, min(sized.rows, 256), rng)
+            repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+            seen = sized.part.is_event(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
+            by_row = _by_dataset(seen.reshape(len(seen), sized.part.tile, -1).sum(axis=2), tiles.count)
+            events[sized.part.names[0]] = float((tiles.weights * by_row).sum(axis=(1, 2)).mean())
+    return events
+
+
+def observed_data(layout: Layout) -> Batch:
+    """The model's own data, as a batch of one."""
+    parts = []
+    for part in (sized.part for sized in layout.parts):
+        weights = tiled(np.ones((1, part.template_rows)), part.tile, zero_padding=True)
+        inputs, outcomes = ([tiled(x[None], part.tile) for x in xs] for xs in (part.columns, part.template_outcomes))
+        parts.append(Tiles(weights, inputs, outcomes))
+    return Batch(parts, np.zeros(1, int))
