@@ -1,5 +1,7 @@
 """How much data do I need? Bayesian sample sizes for PyMC models."""
 
+from typing import TYPE_CHECKING, Any
+
 from pymc_samplesize.criteria import APVC, VPVC, Precision
 from pymc_samplesize.designs.closed_form import (
     BernoulliDesign,
@@ -10,10 +12,14 @@ from pymc_samplesize.designs.closed_form import (
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.results.plan import Plan
 
+if TYPE_CHECKING:
+    from pymc_samplesize.designs.general import Design
+
 __all__ = [
     "APVC",
     "VPVC",
     "BernoulliDesign",
+    "Design",
     "ExponentialDesign",
     "ModelError",
     "NormalDesign",
@@ -22,3 +28,16 @@ __all__ = [
     "Precision",
     "Unreachable",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Design needs PyMC and JAX, which take seconds to import and which the closed forms do without.
+    if name == "Design":
+        from pymc_samplesize.designs.general import Design
+
+        return Design
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,7 +10,9 @@ def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
     """Of draws (data sets, 2, draws, elements), from the variance of the means of batches of them."""
     count = draws.shape[2]
     length = max(2, count // 8)
-    batches = draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
+    batches = (
+        draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
+    )
     variance = draws.var(axis=(1, 2))
     return np.where(variance > 0, length * batches.var(axis=1, ddof=1) / variance, 1.0)
 

@@ -28,10 +28,9 @@ class Effort:
 
 
 EFFORTS = (Effort(20, 80, 1.2), Effort(80, 320, 2.0), Effort(320, 960, 8.0))
-MOST_PARAMETERS = 1000
 _WIDTH = 16
 # These checks are loose because a strict one would favour chains that missed a tail.
-_MOST_R_HAT = 1.3
+_MOST_R_HAT = 1.4
 _LEAST_ACCEPTANCE = 0.4
 _MOST_DIVERGING = 0.05
 
@@ -52,11 +51,13 @@ class HMCEngine:
             fits.height, fits.divergences = heights.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
             fits.mixing = _mixing(z)
             fits.ok &= (fits.r_hat < _MOST_R_HAT) & (accepted.mean(axis=2).min(axis=1) > _LEAST_ACCEPTANCE)
-            fits.ok &= (diverged.mean(axis=(1, 2)) <= _MOST_DIVERGING) & (fits.mixing < 0.5)
+            fits.ok &= (diverged.mean(axis=(1, 2)) <= _MOST_DIVERGING) & (fits.mixing < 1)
             pieces.append(fits[: len(data) - first])
         return Fits.join(pieces)
 
-    def sample(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> list[np.ndarray]:
+    def sample(
+        self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]
+    ) -> list[np.ndarray]:
         """Draws of z with their log density, acceptance and divergence, each as (data sets, 2, draws, ...)."""
         effort = self._effort
         arrays = [_padded(part.take(data.index).arrays, len(data)) for part in data.parts]
@@ -107,7 +108,8 @@ def _padded(arrays: list[np.ndarray], datasets: int) -> list[np.ndarray]:
     step = 2 ** max(0, count.bit_length() - 2)
     extra = [(0, 0), (0, -count % step)]
     return [
-        np.pad(x, extra + [(0, 0)] * (x.ndim - 2), mode="edge" if i else "constant") for i, x in enumerate(arrays)
+        np.pad(x, extra + [(0, 0)] * (x.ndim - 2), mode="edge" if i else "constant")
+        for i, x in enumerate(arrays)
     ]
 
 

@@ -41,7 +41,9 @@ class HMCKernel:
             precision = 1 - frame.share + frame.share * ratio**2
             gain = jnp.where(self.centring.centred, ratio, 1.0)
             log_sd = jnp.log(gain**2 / precision) / 2
-            z = location + gain * (w / jnp.sqrt(precision) + frame.pull * (ratio / precision - 1 / jnp.sqrt(precision)))
+            z = location + gain * (
+                w / jnp.sqrt(precision) + frame.pull * (ratio / precision - 1 / jnp.sqrt(precision))
+            )
         return z, log_sd.sum()
 
     def _curvature(self, w: jax.Array, frame: Frame, slope: jax.Array, hessian: jax.Array) -> jax.Array:

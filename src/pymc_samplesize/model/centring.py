@@ -51,7 +51,9 @@ def find_centring(reading: Reading) -> Centring:
         levels[name] = 1 + max((levels.get(each, 0) for each in parents), default=-1)
         flat = shape if np.prod(shape) == size else (size,)
         for found, x in ((locations, location), (scales, scale)):
-            found.append(pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64"))
+            found.append(
+                pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64")
+            )
     graphs = parameters.in_terms_of_z([pt.concatenate(locations), pt.log(pt.concatenate(scales))])
     return Centring(centred, scaled, graphs, max(levels.values()))
 
@@ -85,7 +87,9 @@ def _multiplier(reading: Reading, name: str) -> Variable | None:
                         fits = is_single or (view is effect and factor.ndim == len(shape))
                         if inputs and inputs <= smaller and fits and _is_positive(parameters, factor):
                             return factor.ravel()[0] if is_single else factor
-                elif view is node.inputs[0] and (isinstance(node.op, DimShuffle) or "Subtensor" in type(node.op).__name__):
+                elif view is node.inputs[0] and (
+                    isinstance(node.op, DimShuffle) or "Subtensor" in type(node.op).__name__
+                ):
                     views.append(node.outputs[0])
     return None
 

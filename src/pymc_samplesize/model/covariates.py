@@ -100,7 +100,9 @@ class ColumnMap:
         self._shapes = [x.type.shape[1:] for x in inputs.values()]
         self._kept_rows = RowTable([np.moveaxis(leaf.data, self._axes[leaf], 0) for leaf in self.kept], rows)
 
-    def __call__(self, values: Mapping[str, np.ndarray], rng: np.random.Generator | None, *, shuffle: bool) -> list[np.ndarray]:
+    def __call__(
+        self, values: Mapping[str, np.ndarray], rng: np.random.Generator | None, *, shuffle: bool
+    ) -> list[np.ndarray]:
         given = [values[leaf.name] for leaf in self.given]
         for leaf, array, shape in zip(self.given, given, self._shapes, strict=False):
             if array.shape[1:] != shape:

@@ -68,7 +68,11 @@ class DesignPrior:
 
     def _given(self, size: int, rng: np.random.Generator) -> Values:
         streams = rng.spawn(len(self._sources))
-        return {name: x for source, r in zip(self._sources, streams, strict=True) for name, x in source(size, r).items()}
+        return {
+            name: x
+            for source, r in zip(self._sources, streams, strict=True)
+            for name, x in source(size, r).items()
+        }
 
     def _from_model(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
         try:
@@ -122,18 +126,27 @@ class DesignPrior:
 
     def _sorts(self, name: str, draws: np.ndarray) -> bool:
         ordered = np.sort(draws, axis=-1)
-        density = BatchFormula([self.parameters.theta[name]], [pm.logp(self.parameters.priors[name], self.parameters.theta[name]).sum()])
-        return bool(self._allowed(name, ordered).all() and np.allclose(density(16, ordered), density(16, draws)))
+        density = BatchFormula(
+            [self.parameters.theta[name]],
+            [pm.logp(self.parameters.priors[name], self.parameters.theta[name]).sum()],
+        )
+        return bool(
+            self._allowed(name, ordered).all() and np.allclose(density(16, ordered), density(16, draws))
+        )
 
     def _refuse_priors_that_cannot_draw(self) -> None:
         if flat := [name for name in self.parameters.improper if name in self.own]:
-            raise _needs_design_prior(flat, "is flat, which is fine for the analysis but cannot draw true values")
+            raise _needs_design_prior(
+                flat, "is flat, which is fine for the analysis but cannot draw true values"
+            )
         for potential, names in self.parameters.in_potentials.items():
             affected = set(names)
             for name in reversed(self.parameters.names):
                 affected.update(self.parameters.parents[name] if name in affected else ())
             if own := [name for name in self.own if name in affected]:
-                raise _needs_design_prior(own, f"is changed by the Potential '{potential}', which draws ignore")
+                raise _needs_design_prior(
+                    own, f"is changed by the Potential '{potential}', which draws ignore"
+                )
 
     def _refuse_values_outside_the_model(self, rng: np.random.Generator) -> None:
         if not self.given:
@@ -158,7 +171,7 @@ class DesignPrior:
         if isinstance(spec, Mapping):
             return [_from_entry(self.parameters, name, value) for name, value in spec.items()]
         raise TypeError(
-            'design_prior must be a dict from names to numbers or distributions, a pm.Model, a DataTree with a '
+            "design_prior must be a dict from names to numbers or distributions, a pm.Model, a DataTree with a "
             f'posterior, or "posterior", not {spec!r}.'
         )
 
@@ -185,21 +198,32 @@ def _from_entry(parameters: Parameters, key: Any, value: Any) -> Source:
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
-        raise ModelError(f"The true values given for '{name}' do not fit its shape {shape}: {error}") from error
+        raise ModelError(
+            f"The true values given for '{name}' do not fit its shape {shape}: {error}"
+        ) from error
     return lambda size, rng: {name: draw(size, rng)}
 
 
-def _sampler(name: str, value: Any, shape: tuple[int, ...]) -> Callable[[int, np.random.Generator], np.ndarray]:
+def _sampler(
+    name: str, value: Any, shape: tuple[int, ...]
+) -> Callable[[int, np.random.Generator], np.ndarray]:
     """Elements are drawn independently where a distribution has fewer axes than the variable."""
     if isinstance(value, Variable):
         if value.name:
-            raise ModelError(f"The design prior of '{name}' belongs to a model. Write it with .dist(), or pass that model.")
+            raise ModelError(
+                f"The design prior of '{name}' belongs to a model. Write it with .dist(), or pass that model."
+            )
         batch = shape[: len(shape) - getattr(value.owner.op, "ndim_supp", 0)]
         formula = BatchFormula([], [pm.distributions.shape_utils.change_dist_size(value, batch)])
         return lambda size, rng: formula(size, rng=rng)[0].reshape(size, *shape)
-    if hasattr(value, "rvs") or hasattr(value, "sample") and hasattr(value, "icdf"):
+    if hasattr(value, "rvs") or (hasattr(value, "sample") and hasattr(value, "icdf")):
+
         def draw(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-            return value.rvs(size=size, random_state=rng) if hasattr(value, "rvs") else value.sample(size, rng=rng)
+            return (
+                value.rvs(size=size, random_state=rng)
+                if hasattr(value, "rvs")
+                else value.sample(size, rng=rng)
+            )
 
         support = np.ndim(draw((2, *shape), np.random.default_rng(0))) - 1 - len(shape)
         return lambda size, rng: draw((size, *shape[: len(shape) - support]), rng).reshape(size, *shape)
@@ -221,7 +245,9 @@ def _from_model(parameters: Parameters, model: pm.Model) -> Source:
         values = dict(zip(names, formula(size, *prior.draw(size, rng).values()), strict=True))
         for name, x in values.items():
             if x.shape[1:] != parameters.shapes[name]:
-                raise ModelError(f"'{name}' has shape {x.shape[1:]} in the design prior, not {parameters.shapes[name]}.")
+                raise ModelError(
+                    f"'{name}' has shape {x.shape[1:]} in the design prior, not {parameters.shapes[name]}."
+                )
         return values
 
     return draw
@@ -230,7 +256,9 @@ def _from_model(parameters: Parameters, model: pm.Model) -> Source:
 def _from_posterior(parameters: Parameters, pilot: xr.DataTree | xr.Dataset, local: Sequence[str]) -> Source:
     posterior = pilot["posterior"] if "posterior" in getattr(pilot, "children", ()) else pilot
     if not {"chain", "draw"} <= set(posterior.dims):
-        raise ModelError("The design prior has no posterior draws. Pass the result of pm.sample on the pilot.")
+        raise ModelError(
+            "The design prior has no posterior draws. Pass the result of pm.sample on the pilot."
+        )
     draws = {}
     for name, key in _shared_names(parameters, list(map(str, posterior.data_vars)), "The pilot").items():
         if name not in local:
@@ -248,7 +276,9 @@ def _aligned(parameters: Parameters, name: str, draws: xr.DataArray) -> np.ndarr
     """Match a pilot's groups to the model's by label, with NaN for those that it did not have."""
     shape = parameters.shapes[name]
     if draws.ndim - 2 != len(shape) or draws.isnull().any():
-        raise ModelError(f"The pilot's draws of '{name}' have missing values, or not the model's shape {shape}.")
+        raise ModelError(
+            f"The pilot's draws of '{name}' have missing values, or not the model's shape {shape}."
+        )
     dims = parameters.dims.get(name, ())
     if dims and set(dims) == set(draws.dims[2:]):
         draws = draws.transpose("chain", "draw", *dims)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.model.transform.optimization import freeze_model
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, vectorize_graph
 
@@ -28,7 +29,9 @@ class SwappableModel:
             for i, part in enumerate(reading.parts):
                 tiles = [pt.vector(shape=(part.tile,)), *part.inputs, *part.outcomes]
                 data = [
-                    pm.Data(f"data{i}_{j}", np.zeros((2, *x.type.shape), x.dtype), shape=(None, *x.type.shape))
+                    pm.Data(
+                        f"data{i}_{j}", np.zeros((2, *x.type.shape), x.dtype), shape=(None, *x.type.shape)
+                    )
                     for j, x in enumerate(tiles)
                 ]
                 [rows] = parameters.in_terms_of_z([part.logp])
@@ -46,7 +49,9 @@ class SwappableModel:
         return pm.Categorical(label, np.full(categories, 1 / categories), shape=size)
 
     def data(self, data: Batch, position: int, start: np.ndarray) -> dict[str, np.ndarray]:
-        arrays = {f"data{i}_{j}": x for i, part in enumerate(data.single(position)) for j, x in enumerate(part)}
+        arrays = {
+            f"data{i}_{j}": x for i, part in enumerate(data.single(position)) for j, x in enumerate(part)
+        }
         return arrays | {"start": start}
 
     def initial_values(self, start: np.ndarray) -> dict[str, np.ndarray]:
@@ -82,3 +87,7 @@ class SwappableModel:
                     gibbs = self._parameters.categories(name)
                     steps.append((pm.CategoricalGibbsMetropolis if gibbs else pm.Metropolis)([rv]))
         return pm.CompoundStep(steps)
+
+    def for_repeated_sampling(self) -> pm.Model:
+        """A copy for which ``pm.sample`` keeps what it compiles."""
+        return freeze_model(self.model)

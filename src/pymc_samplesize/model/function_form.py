@@ -48,7 +48,10 @@ class FunctionGrowth:
         first: int = 120,
         unit: str = "",
         local: Sequence[str] = (),
+        named_like: Target | None = None,
+        pilot: bool = False,
     ) -> None:
+        self._named_like, self._pilot = named_like, pilot
         self._build, self._target, self._coords = build, target, coords
         self._readings: list[Reading] = []
         self._built = lru_cache(maxsize=8)(self._read)
@@ -93,8 +96,7 @@ class FunctionGrowth:
 
     def _read(self, n: int) -> Layout:
         try:
-            with pm.Model(model=None):
-                model = self._build(n)
+            model = self._build(n)
         except ModelError:
             raise
         except Exception as error:
@@ -105,8 +107,12 @@ class FunctionGrowth:
         check_model(frozen)
         parameters = Parameters(frozen)
         observed, _ = read_observed(frozen)
+        for each in () if self._pilot else observed:
+            refuse_bounds_from_outcomes(each)
         parts = [_part(parameters, group) for group in linked(observed)]
         reading = Reading(parameters, Target(frozen, parameters, self._target, self._coords), parts)
+        if self._named_like:
+            reading.target.labels, reading.target.name = self._named_like.labels, self._named_like.name
         if self._readings and reading.target.labels != self._readings[0].target.labels:
             raise ModelError("The target's elements change with n. Select some with coords=.")
         if (known := next((each for each in self._readings if each.same_as(reading)), None)) is None:
@@ -120,8 +126,6 @@ class FunctionGrowth:
 
 
 def _part(parameters: Parameters, group: list[Observed]) -> Part:
-    for each in group:
-        refuse_bounds_from_outcomes(each)
     trials = [x for each in group if (x := trials_of(each)) is not None]
     is_aggregated = trials and group[0].values.size <= TILE
     part = None if is_aggregated else row_part(parameters, group)
@@ -140,7 +144,9 @@ def _coupled_values(layout: Layout) -> int:
 def _settled(small: SizedPart, large: SizedPart) -> bool:
     """Whether the covariates have the same means and spreads at both sizes."""
     rng = np.random.default_rng(0)
-    for a, b in zip(small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True):
+    for a, b in zip(
+        small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True
+    ):
         a, b = (np.nan_to_num(x[0].astype(float), posinf=0, neginf=0) for x in (a, b))
         change = abs(a.mean(0) - b.mean(0)) + abs(a.std(0) - b.std(0))
         if (change > 0.05 * b.std(0)).any():

@@ -1,9 +1,10 @@
 """A model at one size: all that simulation and fitting need to know of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
 from pytensor.graph.basic import equal_computations
 
 from pymc_samplesize.model.covariates import RowSource
@@ -36,10 +37,13 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class SizedPart:
+    """``named`` holds the data behind ``source``'s rows, by name, or None if some have no name."""
+
     part: Part
     source: RowSource
     rows: int
     grows: bool = True
+    named: Mapping[str, np.ndarray] | None = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,11 @@ class Part:
     """
 
     def __init__(
-        self, parameters: Parameters, observed: Sequence[Observed], axes: Mapping[Variable, int | None], whole: bool
+        self,
+        parameters: Parameters,
+        observed: Sequence[Observed],
+        axes: Mapping[Variable, int | None],
+        whole: bool,
     ) -> None:
         self.parameters, self.observed, self.whole = parameters, observed, whole
         self.names = [each.name for each in observed]
@@ -94,6 +98,10 @@ class Part:
         """Simulate the outcomes of a batch of tiles."""
         values = self.parameters.ordered(theta)
         return self._draw(len(values[0]), *values, *inputs, rng=rng)
+
+    @property
+    def values_per_row(self) -> int:
+        return sum(y[0].size for y in self.template_outcomes)
 
     @property
     def censored(self) -> bool:
@@ -148,10 +156,14 @@ def _by_row(rvs: Sequence[Variable], values: Sequence[Variable], axis: int | Non
 
 def whole_part(parameters: Parameters, observed: Sequence[Observed], inputs: Sequence[Variable] = ()) -> Part:
     """The observed variables at their present size, with the constants in ``inputs`` left open."""
-    return Part(parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True)
+    return Part(
+        parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True
+    )
 
 
-def row_part(parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = ()) -> Part | None:
+def row_part(
+    parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = ()
+) -> Part | None:
     """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template."""
     lengths = {each.batch_shape[each.axis] if each.batch_shape else None for each in observed}
     rows = lengths.pop()
@@ -170,7 +182,9 @@ def row_part(parameters: Parameters, observed: Sequence[Observed], known: Sequen
     return None
 
 
-def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:
+def _guesses(
+    observed: Sequence[Observed], rows: int, known: Sequence[Variable]
+) -> Iterator[dict[Variable, int]]:
     """Each way of picking row axes, from the likeliest: the first axis of every constant that fits."""
     options = {
         constant: [axis for axis, length in enumerate(constant.data.shape) if length == rows]
@@ -193,7 +207,9 @@ class _Proof:
         rng = np.random.default_rng(0)
         rvs, stand_ins = [each.rv for each in observed], [each.stand_in for each in observed]
         inputs = list(parameters.theta.values())
-        logp = BatchFormula([*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)]))
+        logp = BatchFormula(
+            [*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)])
+        )
         draws = [BatchFormula([*inputs, *stand_ins], [rv]) for rv in rvs]
         self.cases = []
         for i in range(len(parameters.probes[parameters.names[0]])):

@@ -46,7 +46,9 @@ class Target:
                 )
             [piece] = fold(frozen.copy([variable]))[0]
             if not parameters.names_in([piece]):
-                raise ModelError(f"The target '{name}' depends on no free variable, so data cannot inform it.")
+                raise ModelError(
+                    f"The target '{name}' depends on no free variable, so data cannot inform it."
+                )
             dims = model.named_vars_to_dims.get(name) or getattr(variable.type, "dims", ())
             axes = []
             for axis, length in enumerate(shape_of(piece)):
@@ -70,6 +72,7 @@ class Target:
             raise ModelError(f"coords names {sorted(unused)}, which the target does not have as dims.")
         self.name = ", ".join(self.labels) if len(self.labels) <= 3 else _each_of([name for name, _ in named])
         self.depends_on = parameters.names_in(pieces)
+        self.elements = pt.concatenate(pieces)
         [self.graph] = parameters.in_terms_of_z([pt.concatenate([*pieces, *self._denominators(pieces)])])
 
     def __call__(self, z: np.ndarray) -> np.ndarray:

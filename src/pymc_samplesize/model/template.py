@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.censoring import Censoring
 from pymc_samplesize.model.covariates import ColumnMap, RowGenerator, RowSource, given_data
 from pymc_samplesize.model.even import RowTable, apportion
 from pymc_samplesize.model.frozen import FrozenModel
-from pymc_samplesize.model.graphs import among, rebuild
+from pymc_samplesize.model.graphs import among, is_array, rebuild
 from pymc_samplesize.model.layout import Layout, Reading, SizedPart
 from pymc_samplesize.model.observed import (
     as_one_row,
@@ -28,7 +29,9 @@ from pymc_samplesize.model.targets import Target, resolve_name
 from pymc_samplesize.model.to_numpy import Formula
 from pymc_samplesize.results.advice import listed
 
-FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
+FUNCTION_FORM = (
+    "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
+)
 
 
 class RowsNotSeparable(ModelError):
@@ -36,20 +39,22 @@ class RowsNotSeparable(ModelError):
 
 
 class _Rows:
-    def __init__(self, part: Part, source: RowSource) -> None:
-        self.part, self.source, self.size = part, source, part.template_rows
+    def __init__(self, part: Part, source: RowSource, named: Mapping[str, np.ndarray] | None) -> None:
+        self.part, self.source, self.size, self._named = part, source, part.template_rows, named
         self.unit = f"rows of {part.names[0]}"
 
     def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
         rows = max(1, round(self.size * scale))
-        return SizedPart(self.part, self.source, rows), dict.fromkeys(self.part.names, rows)
+        return SizedPart(self.part, self.source, rows, named=self._named), dict.fromkeys(
+            self.part.names, rows
+        )
 
 
 class _Counts:
     """A fixed set of rows whose trials, or exposures, grow."""
 
     def __init__(self, part: Part, counts: Variable, sources: Mapping[Variable, Variable], unit: str) -> None:
-        self.part, self.unit, self._template = part, unit, counts.data
+        self.part, self.unit, self._template, self._name = part, unit, counts.data, counts.name or "trials"
         self.size = counts.data.sum()
         if self.size <= 0 or (counts.data < 0).any():
             raise ModelError(f"The {unit} must be positive in the model, as they set the shares.")
@@ -64,12 +69,14 @@ class _Counts:
         columns = [column[None] for column in self._columns(counts)]
         observed = self.part.observed[0]
         shape = observed.batch_shape
-        each = np.broadcast_to(np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape)
+        each = np.broadcast_to(
+            np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape
+        )
         if 1 < each.size <= 12:
             sizes = {f"{observed.name}{list(at)}": round(each[at]) for at in np.ndindex(shape)}
         else:
             sizes = {observed.name: round(each.sum())}
-        return SizedPart(self.part, RowTable(columns, 1), 1), sizes
+        return SizedPart(self.part, RowTable(columns, 1), 1, named={self._name: counts[None]}), sizes
 
     @property
     def _trials(self) -> bool:
@@ -207,7 +214,18 @@ class TemplateGrowth:
                 f"A predictor of {names} is its own value in an earlier row, which a simulated study would "
                 "treat as fixed. Write the series with pm.AR or as a CustomDist. " + FUNCTION_FORM
             )
-        return _Rows(part, self._source(part, known))
+        return _Rows(part, self._source(part, known), self._named_rows(part))
+
+    def _named_rows(self, part: Part) -> dict[str, np.ndarray] | None:
+        behind = ancestors([self.sources[constant] for constant, _ in part.origins])
+        leaves = [x for x in behind if is_array(x) and part.template_rows in x.data.shape]
+        varying = [x for x in leaves if x in self._given or len(np.unique(x.data)) > 1]
+        rows = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
+        if callable(self._covariates) or any(
+            x is not self.frozen.data.get(x.name) or x.name not in rows for x in varying
+        ):
+            return None
+        return {x.name: rows[x.name] for x in varying}
 
     def _source(self, part: Part, known: list[Variable]) -> RowSource:
         if not any(constant in known for constant, _ in part.origins):

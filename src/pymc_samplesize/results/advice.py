@@ -1,5 +1,6 @@
 """Sentences that plans and refusals share."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -24,12 +25,16 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
 
 
+def paste_line(values: Mapping[str, np.ndarray | float]) -> str:
+    rounded = np.vectorize(lambda x: float(f"{x:.4g}"), otypes=[float])
+    entries = (f"{json.dumps(name, ensure_ascii=False)}: {rounded(x).tolist()}" for name, x in values.items())
+    return f"    design_prior={{{', '.join(entries)}}}"
+
+
 def vague_prior(
     drivers: Sequence[str], typical: Mapping[str, np.ndarray | float], typical_n: float, pilot_rows: int = 0
 ) -> str:
     """Name the priors that drive n, with a line to paste that fixes the ``typical`` values."""
-    rounded = np.vectorize(lambda x: float(f"{x:.4g}"), otypes=[float])
-    values = ", ".join(f'"{name}": {rounded(value).tolist()}' for name, value in typical.items())
     lines = [
         f"The prior of {listed(drivers)} drives n. Studies are simulated from it, and it gives weight to "
         f"extreme values at which data say little. At its typical values, n would be {about(typical_n)}."
@@ -42,7 +47,7 @@ def vague_prior(
     lines += [
         "To plan for values that you state, paste this line and put in the numbers or distributions "
         "that you expect. The prior used in the analysis stays as it is:",
-        f"    design_prior={{{values}}}",
+        paste_line(typical),
     ]
     return "\n".join(lines)
 
@@ -51,10 +56,10 @@ def past_limit(
     criterion: Criterion, target: str, max_n: int, needed: float, reached: float, notes: Sequence[str] = ()
 ) -> Unreachable:
     """The refusal where ``needed`` exceeds ``max_n``, at which the criterion's level is ``reached``."""
+    best = f"At max_n the best eps is about {np.sqrt(reached):.3g}. " if np.isfinite(reached) else ""
     message = (
         f"{type(criterion).__name__} with eps={criterion.eps:g} for {target} needs n of {about(needed)}, "
-        f"which is past max_n={max_n:,}. At max_n the best eps is about {np.sqrt(reached):.3g}. "
-        "Raise eps or max_n."
+        f"which is past max_n={max_n:,}. {best}Raise eps or max_n."
     )
     return Unreachable("\n".join([message, *notes]))
 

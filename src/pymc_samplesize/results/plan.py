@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pymc_samplesize import arguments
 from pymc_samplesize.criteria import APVC, Criterion
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from pymc_samplesize.results.verification import Verification
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -28,6 +31,8 @@ class Plan:
         What ``n`` counts.
     sizes : dict
         The size of each observed variable at ``n``.
+    expected_events : dict
+        The expected number of rows that are not censored, for each censored variable.
     success_probability, success_se : float
         The chance that one study of size ``n`` meets the goal for every element of the target, and its
         standard error.
@@ -48,6 +53,7 @@ class Plan:
     n_apvc: int | None
     unit: str
     sizes: Mapping[str, int]
+    expected_events: Mapping[str, float] = field(default_factory=dict)
     success_probability: float
     success_se: float
     engine: str
@@ -55,11 +61,21 @@ class Plan:
     checks: str
     notes: tuple[str, ...] = ()
     make_simulations: Callable[[], "xr.DataTree"] = field(compare=False)
+    verifier: Callable[[int, int], "Verification"] | None = field(default=None, compare=False)
 
     @cached_property
     def simulations(self) -> "xr.DataTree":
         """The simulated studies behind the plan, laid out as by ``Design.simulate``."""
         return self.make_simulations()
+
+    def verify(self, datasets: int = 20) -> "Verification":
+        """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
+
+        Each refit takes as long as one real analysis. Print the result, or read its ``agrees``.
+        """
+        if self.verifier is None:
+            raise ValueError("This plan has no PyMC model to refit. Make it with pss.Design(model, target).")
+        return self.verifier(self.n, arguments.count("datasets", datasets, least=2))
 
     def __repr__(self) -> str:
         low, high = self.n_interval
@@ -71,7 +87,10 @@ class Plan:
         rows = {"Goal": f"{goal} ({type(self.criterion).__name__})"}
         if len(self.sizes) > 1 or self.n not in self.sizes.values():
             each = ", ".join(f"{name}: {size:,}" for name, size in self.sizes.items())
-            rows["Sizes"] = f"{sum(self.sizes.values()):,} in all ({each})"
+            rows["Sizes"] = f"{sum(self.sizes.values()):,} in all ({each})" if len(self.sizes) > 1 else each
+        if self.expected_events:
+            each = ", ".join(f"{count:,.0f} in {name}" for name, count in self.expected_events.items())
+            rows["Events"] = f"expect {each}, and the rest censored"
         rows["Success"] = f"one study of this size meets the goal with probability {chance}"
         if not isinstance(self.criterion, APVC):
             rows["APVC size"] = (
@@ -79,7 +98,8 @@ class Plan:
                 if self.n_apvc is None
                 else f"{self.n_apvc:,} would meet the goal only on average"
             )
-        rows["Engine"] = self.engine
+        reason = self.diagnostics.get("reason")
+        rows["Engine"] = f"{self.engine}, because {reason}" if reason else self.engine
         rows["Checks"] = self.checks
         lines = [f"Sample size: n = {self.n:,} {self.unit} ({error})"]
         lines += [_fill(text, f"  {label + ':':<11}") for label, text in rows.items()]

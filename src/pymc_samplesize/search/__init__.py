@@ -1,0 +1,1 @@
+"""Finds the sample size: roughly from the Fisher information, then exactly from simulated studies."""

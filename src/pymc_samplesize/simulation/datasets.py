@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_samplesize.model.batch import Batch, Tiles, tiled
+from pymc_samplesize.model.covariates import SETTLED_ROWS
 from pymc_samplesize.model.layout import Layout, SizedPart
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.model.parts import Part
-
 
 _MOST_DISTINCT = 4096
 _LARGEST_SUPPORT = 16
@@ -37,8 +37,13 @@ class Form:
         if self.counts_up_to is None or not sized.part.is_count:
             return 0
         support = finite_support(sized.part) or self.counts_up_to
-        distinct = min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
-        return support if distinct * support < sized.rows or sized.rows > _MOST_DISTINCT else 0
+        distinct = sized.source.distinct(sized.rows)
+        if distinct <= _MOST_DISTINCT:
+            return support if distinct * support < sized.rows else 0
+        # A sample of the rows can stand for them all only while it has many for each parameter.
+        return (
+            support if sized.rows > SETTLED_ROWS and 100 * sized.part.parameters.size < _MOST_DISTINCT else 0
+        )
 
     def rows(self, sized: SizedPart) -> int:
         if support := self.support(sized):
@@ -141,14 +146,22 @@ def simulate(layout: Layout, theta: Values, form: Form, rng: np.random.Generator
     return Batch(parts, np.arange(len(both))), faithful
 
 
-def expected_data(layout: Layout, theta: Values, rows: int, rng: np.random.Generator) -> Batch:
+def expected_rows(sized: SizedPart, least: int = 512) -> int:
+    """How many rows ``expected_data`` holds for this part."""
+    if sized.part.is_count and (support := finite_support(sized.part)):
+        return support * min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
+    rows = max(least // 16 if sized.part.whole else least, 6 * sized.part.parameters.size)
+    return rows + (rows == sized.rows)
+
+
+def expected_data(layout: Layout, theta: Values, rng: np.random.Generator, least: int = 512) -> Batch:
     """Weighted rows whose sums estimate expectations over data sets: exactly, where outcomes are few."""
     parts = []
     for sized in layout.parts:
         if sized.part.is_count and (support := finite_support(sized.part)):
             parts.append(_tally(sized, theta, support, rng, expected=True)[0])
         else:
-            parts.append(_drawn(sized, theta, rows + (rows == sized.rows), rng))
+            parts.append(_drawn(sized, theta, expected_rows(sized, least), rng))
     return Batch(parts, np.arange(len(next(iter(theta.values())))))
 
 
@@ -170,6 +183,8 @@ def observed_data(layout: Layout) -> Batch:
     parts = []
     for part in (sized.part for sized in layout.parts):
         weights = tiled(np.ones((1, part.template_rows)), part.tile, zero_padding=True)
-        inputs, outcomes = ([tiled(x[None], part.tile) for x in xs] for xs in (part.columns, part.template_outcomes))
+        inputs, outcomes = (
+            [tiled(x[None], part.tile) for x in xs] for xs in (part.columns, part.template_outcomes)
+        )
         parts.append(Tiles(weights, inputs, outcomes))
     return Batch(parts, np.zeros(1, int))

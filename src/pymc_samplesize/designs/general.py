@@ -1,0 +1,173 @@
+"""The design for any PyMC model."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_samplesize import arguments
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.designs.base import BaseDesign
+from pymc_samplesize.designs.closed_form import closed_form_design
+from pymc_samplesize.designs.simulated import SimulatedDesign, contained
+from pymc_samplesize.engines.toolbox import Toolbox
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.growth import as_observed, growth_of, pilot_rows
+from pymc_samplesize.model.recognise import Recognised, recognise
+from pymc_samplesize.model.targets import TargetSpec
+from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.simulation.custom import Simulator
+from pymc_samplesize.simulation.pilot import own_posterior
+from pymc_samplesize.simulation.setup import Setup
+
+ENGINES = ("auto", "exact", "importance", "hmc", "pymc")
+
+
+class Design(BaseDesign):
+    """A planned study: the model that will be fitted, and what it should tell us.
+
+    Parameters
+    ----------
+    model : pymc.Model, bambi.Model or callable
+        The model, with pilot or placeholder rows, or a function from n to a ``pymc.Model``. It is never
+        changed. Its observed values give only their shape and type, unless ``design_prior="posterior"``.
+    target : str, list of str or callable
+        A free variable or Deterministic, on its own scale; several of them; or a function from the model to
+        an expression. Each element must meet the criterion on its own.
+    coords : dict, optional
+        Selects elements of the target, by dim and label.
+    grow : str or list of str, optional
+        What n counts: a dim; a free variable with one element for each group; a ``pm.Data`` of counts;
+        ``"trials"``; or a list of observed variables, the others being held at their size. By default all
+        observed variables grow by rows, in their present proportion, and n counts the first. A scalar
+        Binomial grows by trials.
+    covariates : data frame, dict or callable, optional
+        Rows to reuse, or a function ``(n, rng)`` that returns new ones, by ``pm.Data`` name or Bambi column.
+        By default the model's own rows are reused evenly.
+    design_prior : dict, pymc.Model, xarray.DataTree or "posterior", optional
+        Where true values come from. A dict gives numbers, or PyMC ``.dist()``, SciPy or PreliZ distributions,
+        by name. ``"posterior"`` fits the model's own data. Variables left out keep the model's prior.
+    censoring : float, tuple, dict or callable, optional
+        The planned bounds of a ``pm.Censored`` outcome: one bound, ``(lower, upper)``, or a function
+        ``(n, rng)`` that returns either, with one value for each row.
+    simulator : callable, optional
+        ``simulator(values, n, rng)`` returns the observed values, as an array or a dict by name. ``values``
+        holds the true value of each free variable, and the rows of each ``pm.Data`` covariate.
+    engine : {"auto", "exact", "importance", "hmc", "pymc"}
+        Where fits start. Those that fail their checks still go on to a stronger engine.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same plan.
+    progressbar : bool
+        Show a progress bar during long work.
+
+    Raises
+    ------
+    ModelError
+        If the model cannot be planned as given.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, pymc_samplesize as pss
+    >>> with pm.Model() as model:
+    ...     effect = pm.Normal("effect")
+    ...     y = pm.Normal("y", pm.Normal("base") + effect * np.array([0, 1]), 1.0, observed=[0.0, 0.0])
+    >>> pss.Design(model, "effect", random_seed=1).sample_size(pss.APVC(eps=0.11)).n
+    326
+    """
+
+    def __init__(
+        self,
+        model: pm.Model | Callable[[int], pm.Model] | Any,
+        target: TargetSpec,
+        *,
+        coords: Mapping[str, Any] | None = None,
+        grow: str | Sequence[str] | None = None,
+        covariates: Any = None,
+        design_prior: Any = None,
+        censoring: Any = None,
+        simulator: Simulator | None = None,
+        engine: str = "auto",
+        random_seed: arguments.Seed = None,
+        progressbar: bool = True,
+    ) -> None:
+        if engine not in ENGINES:
+            raise ValueError(f"engine must be one of {ENGINES}, not {engine!r}.")
+        if not isinstance(model, pm.Model) and not callable(model):
+            raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")
+        if simulator is not None and not callable(simulator):
+            raise TypeError(f"simulator must be a function (values, n, rng), not {simulator!r}.")
+        self._model, self._target, self._coords = model, target, coords
+        self._options = {"grow": grow, "covariates": covariates, "censoring": censoring}
+        self._design_prior, self._simulator, self._engine = design_prior, simulator, engine
+        self._entropy, self._progressbar = arguments.entropy(random_seed), progressbar
+        is_plain = all(x is None for x in (coords, simulator, *self._options.values()))
+        found = self._recognised() if is_plain and engine in ("auto", "exact") else None
+        self._exact = closed_form_design(found, self._entropy) if found else None
+        self._design = self._exact or self._simulated
+        if engine == "exact" and not found:
+            raise ModelError('This model and design prior have no closed form here. Use engine="auto".')
+
+    def _recognised(self) -> Recognised | None:
+        target = self._target
+        if not isinstance(target, str):
+            return None
+        if isinstance(self._model, pm.Model):
+            return recognise(self._model, target, self._design_prior)
+        found = None
+        for n in (120, 1201):
+            try:
+                model = self._model(n)
+            # The simulated route reports a failing function properly.
+            except Exception:
+                return None
+            each = recognise(model, target, self._design_prior) if isinstance(model, pm.Model) else None
+            if each is None or each.observed_rows != n or (found and each.family != found.family):
+                return None
+            found = dataclasses.replace(each, observed_rows=0)
+        return found
+
+    @cached_property
+    def _simulated(self) -> SimulatedDesign:
+        model, prior = self._model, self._design_prior
+        with contained():
+            growth = growth_of(model, self._target, self._coords, **self._options)
+            engine = "auto" if self._engine == "exact" else self._engine
+            setup = Setup(growth, [] if prior is None else [prior], self._simulator, engine, self._entropy)
+            if isinstance(prior, str) and prior == "posterior":
+                setup.prior_specs = [self._own_posterior(setup)]
+            rows = pilot_rows(growth.first) if isinstance(model, pm.Model) and prior is None else 0
+            return SimulatedDesign(setup, rows, self._progressbar)
+
+    def _own_posterior(self, setup: Setup) -> xr.Dataset:
+        if not isinstance(self._model, pm.Model):
+            raise ModelError(
+                'design_prior="posterior" needs a model that holds the pilot\'s data, not a function of n. Fit '
+                "the pilot with pm.sample, and pass the result as design_prior."
+            )
+        if all(x is None for x in self._options.values()) and pilot_rows(layout := setup.growth.first):
+            toolbox = setup.toolbox(layout)
+        else:
+            layout = as_observed(self._model, self._target, self._coords)
+            toolbox = Toolbox(layout.reading)
+        outcomes = np.concatenate([y.ravel() for s in layout.parts for y in s.part.template_outcomes])
+        if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.part.is_count for s in layout.parts):
+            raise ModelError(
+                'design_prior="posterior" needs real data, but the observed values are all the same.'
+            )
+        return own_posterior(layout, toolbox, setup.rng(9))
+
+    def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan:
+        plan = self._design._sample_size(criterion, rtol, max_n)
+        if self._exact:
+            return dataclasses.replace(plan, verifier=lambda n, count: self._simulated.verify(None, n, count))
+        return plan
+
+    def _precision(self, sizes: list[int], datasets: int | None) -> xr.Dataset:
+        return self._design._precision(sizes, datasets)
+
+    def _simulate(self, n: int, datasets: int, truth: Mapping[str, Any]) -> xr.DataTree:
+        return self._design._simulate(n, datasets, truth)

@@ -1,0 +1,94 @@
+"""The engines of one reading, from the fastest to the most general. Each is compiled when first used."""
+
+import threading
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pymc_samplesize.engines.fits import Engine
+from pymc_samplesize.engines.importance import CAREFUL, QUICK, THOROUGH, ImportanceEngine
+from pymc_samplesize.engines.modes import MultiStartEngine, Starts
+from pymc_samplesize.model.density import Density, NotDifferentiable
+from pymc_samplesize.model.layout import Reading
+
+if TYPE_CHECKING:
+    from pymc_samplesize.engines.hmc_kernel import HMCKernel
+
+# Dense Hessians cost too much beyond this.
+_MOST_PARAMETERS = 1000
+
+
+class Rung(IntEnum):
+    QUICK = 0
+    CAREFUL = 1
+    THOROUGH = 2
+    SEVERAL_MODES = 3
+    SHORT_CHAINS = 4
+    MEDIUM_CHAINS = 5
+    LONG_CHAINS = 6
+    PYMC = 7
+
+    @property
+    def engine(self) -> str:
+        return "importance" if self < Rung.SHORT_CHAINS else "hmc" if self < Rung.PYMC else "pymc"
+
+
+class Toolbox:
+    """``density`` is None where JAX cannot serve, and ``obstacle`` then says why."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.obstacle = reading, ""
+        self.density: Density | None = None
+        self._engines: dict[Rung, Engine] = {}
+        self._lock = threading.Lock()
+        try:
+            if reading.parameters.size > _MOST_PARAMETERS:
+                raise NotDifferentiable(f"it has more than {_MOST_PARAMETERS:,} parameters")
+            self.density = Density(reading)
+        except NotDifferentiable as error:
+            self.obstacle = str(error)
+
+    @cached_property
+    def starts(self) -> Starts:
+        parameters = self.reading.parameters
+        z = parameters.forward_draws[0]
+        return Starts(parameters, np.nan_to_num(z, posinf=0, neginf=0))
+
+    def __getitem__(self, rung: Rung) -> Engine:
+        with self._lock:
+            if rung not in self._engines:
+                self._engines[rung] = self._make(rung)
+            return self._engines[rung]
+
+    def multi_start(self, starts: int) -> MultiStartEngine:
+        return MultiStartEngine(self.importance(Rung.CAREFUL), self.starts, starts)
+
+    def importance(self, rung: Rung) -> ImportanceEngine:
+        return ImportanceEngine(self._need_density(), self.reading.target, (QUICK, CAREFUL, THOROUGH)[rung])
+
+    def _need_density(self) -> Density:
+        if self.density is None:
+            raise NotDifferentiable(self.obstacle)
+        return self.density
+
+    # BlackJAX and nutpie take a second each to import, which most plans can save.
+    def _make(self, rung: Rung) -> Engine:
+        if rung == Rung.PYMC:
+            from pymc_samplesize.engines.pymc_engine import PyMCEngine
+
+            return PyMCEngine(self.reading)
+        if rung >= Rung.SHORT_CHAINS:
+            from pymc_samplesize.engines.hmc import EFFORTS, HMCEngine
+
+            return HMCEngine(
+                self._kernel, self._need_density(), self.reading, EFFORTS[rung - Rung.SHORT_CHAINS]
+            )
+        return self.multi_start(25) if rung == Rung.SEVERAL_MODES else self.importance(rung)
+
+    @cached_property
+    def _kernel(self) -> "HMCKernel":
+        from pymc_samplesize.engines.hmc_kernel import HMCKernel
+
+        return HMCKernel(self._need_density())

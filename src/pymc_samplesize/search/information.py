@@ -1,0 +1,130 @@
+"""Posterior variances predicted from the Fisher information, with no fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.engines.newton import inverse_root, made_positive
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.density import Density
+from pymc_samplesize.model.layout import Layout
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.model.targets import Target
+from pymc_samplesize.simulation.datasets import expected_data, expected_rows
+from pymc_samplesize.simulation.law import SimulatedLaw
+
+_SIZES = np.geomspace(1, 1e18, 73)
+_ROWS_AT_ONCE = 2**20
+
+
+@dataclass
+class Information:
+    """At each of some true values. NaN marks those too extreme to simulate.
+
+    Attributes
+    ----------
+    unit, held : ndarray
+        The Fisher information of z in one unit of n, and in the observed variables that do not grow.
+    drift : ndarray
+        The squared mean score in units of its mean square. It is near 0 unless the support depends on z.
+    """
+
+    z: np.ndarray
+    unit: np.ndarray
+    held: np.ndarray
+    drift: np.ndarray
+
+
+def information(
+    layout: Layout, density: Density, theta: Values, rng: np.random.Generator, rows: int = 512
+) -> Information:
+    z = layout.reading.parameters.to_z(theta)
+    count, size = z.shape
+    found = Information(z, *np.full((2, count, size, size), np.nan), np.full(count, np.nan))
+    width = sum(expected_rows(sized, rows) * sized.part.values_per_row for sized in layout.parts)
+    usable = np.flatnonzero(np.isfinite(z).all(axis=1))
+    pending = list(filter(len, np.array_split(usable, 1 + len(usable) * width // _ROWS_AT_ONCE)))
+    # NumPy refuses a whole batch for one overflow, so halve it to find the culprits, if they are few.
+    for _ in range(len(pending) + 200):
+        if not pending:
+            break
+        at = pending.pop(0)
+        try:
+            data = expected_data(layout, {name: x[at] for name, x in theta.items()}, rng, rows)
+        except ModelError:
+            raise
+        except (ValueError, OverflowError):
+            pending += np.array_split(at, 2) if len(at) > 1 else []
+            continue
+        found.unit[at] = found.held[at] = found.drift[at] = 0
+        for sized, (total, squares) in zip(layout.parts, density.scores(z[at], data), strict=True):
+            (found.unit if sized.grows else found.held)[at] += squares / (layout.n if sized.grows else 1)
+            drift = np.nan_to_num(total**2 / (np.einsum("bii->bi", squares) * sized.rows), posinf=0)
+            found.drift[at] = np.maximum(found.drift[at], drift.max(axis=1))
+    return found
+
+
+def target_gradient(target: Target, z: np.ndarray) -> np.ndarray:
+    """By central differences, as (true values, size, elements), so that a target needs no JAX form."""
+    steps = 1e-5 * np.maximum(np.abs(z), 1e-2)[:, None] * np.eye(z.shape[1])
+    change = target(z[:, None] + steps) - target(z[:, None] - steps)
+    return change[..., : len(target.labels)] / (2 * np.einsum("bii->bi", steps)[..., None])
+
+
+class Curves:
+    """u² ≈ ∇gᵀ (n I + P)⁻¹ ∇g at each true value and any n, where P is the prior's curvature.
+
+    n u² tends to the asymptotic variance v, and the prior bounds it where the data say nothing.
+    """
+
+    def __init__(
+        self, layout: Layout, density: Density, theta: Values, weights: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        reading = layout.reading
+        found = information(layout, density, theta, rng)
+        self.usable = np.isfinite(found.unit + found.held).all(axis=(1, 2))
+        self.theta = {name: x[self.usable] for name, x in theta.items()}
+        self.weights, self.broken = weights[self.usable], weights[~self.usable].sum() / weights.sum()
+        z, unit = found.z[self.usable], found.unit[self.usable]
+        self.drift = found.drift[self.usable]
+        self.truth = reading.target(z)[:, : len(reading.target.labels)] if len(z) else np.zeros((0, 1))
+        if not len(z):
+            self._loads, self._learnt, self._known = np.zeros((0, 1, 1)), np.zeros((0, 1)), np.zeros((0, 1))
+            return
+        prior = -density.prior_derivatives(z)[2]
+        flat = ~np.nan_to_num(prior).any(axis=1)
+        prior = made_positive(prior)[0] * ~flat[:, None] * ~flat[:, :, None] + found.held[self.usable]
+        # A prior with a kink, or a value in its tail, has less curvature there than the prior has precision.
+        lacking = (0.3 * reading.parameters.prior_precision - np.einsum("bii->bi", prior)).clip(0)
+        prior += lacking[:, None] * np.eye(z.shape[1])
+        both = 1000 * unit + prior
+        root = inverse_root(both + 1e-12 * both * np.eye(z.shape[1]))[0]
+        learnt, directions = np.linalg.eigh(np.nan_to_num(root.mT @ unit @ root, posinf=0, neginf=0))
+        axes = root @ directions
+        self._learnt = np.where(learnt > 1e-13 * learnt[:, -1:], learnt, 0)
+        self._known = np.einsum("bji,bjk,bki->bi", axes, prior, axes, optimize=True).clip(0) + 1e-300
+        self._loads = (axes.mT @ target_gradient(reading.target, z)) ** 2
+        # Rounding leaves a trace of an identified target in the directions that nothing informs.
+        self._loads[
+            (self._learnt == 0)[..., None] & (self._loads < 1e-14 * self._loads.sum(1, keepdims=True))
+        ] = 0
+
+    def statistic(self, criterion: Criterion, n: float) -> np.ndarray:
+        variance = np.einsum("bi,bit->bt", 1 / (n * self._learnt + self._known), self._loads)
+        return np.nan_to_num(criterion.statistic(self.truth, variance), nan=np.inf, posinf=np.inf)
+
+    def level(self, criterion: Criterion, n: float) -> float:
+        values = self.statistic(criterion, n)
+        return float(criterion.level(SimulatedLaw(values, np.zeros_like(values), self.weights)).max())
+
+    def size(self, criterion: Criterion, bound: float | None = None) -> float:
+        """The n from which the predicted level stays below the bound, or infinity."""
+        if not len(self.weights):
+            return np.inf
+        levels = np.log([self.level(criterion, n) / (bound or criterion.bound) for n in _SIZES])
+        failing = np.flatnonzero(~(levels < 0))
+        if not len(failing) or failing[-1] == len(_SIZES) - 1:
+            return np.inf if len(failing) else 1.0
+        at = [failing[-1] + 1, failing[-1]]
+        return float(np.exp(np.interp(0, np.nan_to_num(levels[at]), np.log(_SIZES[at]))))

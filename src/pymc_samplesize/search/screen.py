@@ -1,0 +1,192 @@
+"""A first look before any fit: roughly what n is, which priors drive it, and whether it exists."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pymc_samplesize.criteria import Criterion, Precision
+from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.model.density import Density
+from pymc_samplesize.model.layout import Layout
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.results import advice
+from pymc_samplesize.search.information import Curves
+from pymc_samplesize.simulation.datasets import expected_rows
+from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.strata import Stratified
+from pymc_samplesize.simulation.tails import Marginal, Proposal, Tail, marginals
+
+_DEPTHS = 10.0 ** -np.arange(4, 25, 4)
+# v grows this much over four decades of tail probability where its tail index is 4.
+_HEAVY = 10.0
+_MOST_PASTED = 12
+
+
+class Typical:
+    """The medians of the variables that have no parents, which the rest then follow."""
+
+    def __init__(self, setup: Setup, layout: Layout) -> None:
+        self.prior = prior = setup.prior(layout)
+        parameters = prior.parameters
+        self.draws = prior.draw(2001, setup.rng(3))
+        z = np.median(np.nan_to_num(parameters.to_z(self.draws)), axis=0)
+        for name, at in parameters.slices.items():
+            # The median of a prior such as Gamma(0.001, 0.001) is itself absurd.
+            is_transformed = not np.allclose(
+                parameters.to_z(parameters.probes)[:, at].ravel()[:1], parameters.probes[name].ravel()[:1]
+            )
+            z[at] = np.where(is_transformed & (np.abs(z[at]) > 25), 0, z[at])
+        self.values = {
+            name: _tidy(x[0], self.draws[name]) for name, x in parameters.to_theta(z[None]).items()
+        }
+        self.names = [
+            name
+            for name in setup.lasting
+            if name not in parameters.discrete
+            and self.values[name].size <= _MOST_PASTED * 5
+            and (name in prior.given or not parameters.parents[name])
+            and name not in _group_effects(setup, layout)
+        ]
+
+    def fixed(self, names: list[str], size: int) -> Values:
+        return {name: np.repeat(self.values[name][None], size, axis=0) for name in names}
+
+
+def _tidy(median: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Make 0 of a median that is only the sampling error of one."""
+    low, high = np.quantile(draws.astype(float), [0.25, 0.75], axis=0)
+    return np.where((low < 0) & (high > 0) & (np.abs(median) < 0.08 * (high - low)), 0.0, median)
+
+
+def _group_effects(setup: Setup, layout: Layout) -> list[str]:
+    density, slices = setup.toolbox(layout).density, layout.reading.parameters.slices
+    return [
+        name
+        for name, at in slices.items()
+        if density and at.stop - at.start > 1 and density.centring[0].scaled[at].any()
+    ]
+
+
+class Screen:
+    """Predictions for one design. They guide the search, and refuse only what is far out of reach."""
+
+    def __init__(self, setup: Setup, layout: Layout, density: Density, relative: bool) -> None:
+        self._setup, self.layout, self._density = setup, layout, density
+        self._probe = Precision(1.0, relative=relative)
+        self.typical = Typical(setup, layout)
+        self._prior = self.typical.prior
+        size = layout.reading.parameters.size
+        work = sum(expected_rows(s) * s.part.values_per_row for s in layout.parts) * (4 + size) + size**3
+        self._draws = int(np.clip(4e7 // work, 96, 2048))
+        self.plain = self._curves(self._prior.draw(self._draws, setup.rng(4)))
+        self.regular = bool(len(self.plain.drift)) and np.median(self.plain.drift) < 0.4
+
+    def _curves(self, theta: Values, weights: np.ndarray | None = None) -> Curves:
+        weights = np.ones(len(next(iter(theta.values())))) if weights is None else weights
+        return Curves(self.layout, self._density, theta, weights, self._setup.rng(5))
+
+    def _holding(self, names: list[str], size: int) -> Curves:
+        return self._curves(self._prior.draw(size, self._setup.rng(4), self.typical.fixed(names, size)))
+
+    def _along(self, marginal: Marginal, upper: bool) -> Curves:
+        """At typical values, but for one element, which goes ever further into a tail."""
+        fixed = self.typical.fixed(self.typical.names, len(_DEPTHS))
+        fixed[marginal.name].reshape(len(_DEPTHS), -1)[:, marginal.element] = marginal.at_tail(_DEPTHS, upper)
+        others = {name: np.repeat(x[:1], len(_DEPTHS), axis=0) for name, x in self.typical.draws.items()}
+        roots = {name: x for name, x in others.items() if not self._prior.parameters.parents[name]}
+        return self._curves(self._prior.draw(len(_DEPTHS), self._setup.rng(6), roots | fixed))
+
+    @cached_property
+    def _heavy(self) -> list[tuple[Tail, Curves]]:
+        found = []
+        for marginal in marginals(self._prior, self.typical.draws, self.typical.names):
+            for upper in (False, True):
+                try:
+                    curves = self._along(marginal, upper)
+                except ModelError:
+                    continue
+                reach = int(np.argmin(np.r_[curves.usable, False]))
+                v = curves.statistic(self._probe, 1e15).max(axis=1)
+                if reach > 1 and v[1] > _HEAVY * v[0]:
+                    found.append((Tail(marginal, upper, _DEPTHS[reach - 1]), curves))
+        return found
+
+    @cached_property
+    def _with_tails(self) -> Curves:
+        proposal = Proposal(self._prior, [tail for tail, _ in self._heavy])
+        return self._curves(*proposal.draw(self._draws, self._setup.rng(4))) if self._heavy else self.plain
+
+    def curves(self, criterion: Criterion) -> Curves:
+        return self._with_tails if criterion.moments else self.plain
+
+    def heavy_tails(self, criterion: Criterion) -> list[str]:
+        return list(dict.fromkeys(tail.marginal.name for tail, _ in self._heavy)) if criterion.moments else []
+
+    def strata(self, criterion: Criterion, n: float) -> Stratified:
+        curves = self.curves(criterion)
+        tails = [tail for tail, _ in self._heavy] if criterion.moments else []
+        statistic = curves.statistic(criterion, n).max(axis=1)
+        return Stratified(
+            curves.theta, curves.weights, statistic, self._setup.lasting, criterion.moments, tails
+        )
+
+    def infinite_through(self, criterion: Criterion, n: float) -> list[str]:
+        """The priors whose tails make the moments that the criterion needs infinite."""
+        names = []
+        for tail, curves in self._heavy if criterion.moments else ():
+            statistic = curves.statistic(criterion, n).max(axis=1)
+            parts = _DEPTHS[curves.usable] * statistic**criterion.moments
+            if parts[-1] >= 0.3 * parts[-2] and parts[-1] >= 1e-3 * parts.max():
+                names.append(tail.marginal.name)
+        return list(dict.fromkeys(names))
+
+    def refuse_infinite_level(self, criterion: Criterion, n: float) -> None:
+        name, kind = self.layout.reading.target.name, type(criterion).__name__
+        truth = self.plain.truth
+        if (
+            criterion.relative
+            and criterion.moments
+            and ((truth > 0).any(axis=0) & (truth < 0).any(axis=0)).any()
+        ):
+            raise Unreachable(
+                f"Under the design prior {name} can be near 0, so its relative posterior variance has no finite "
+                f"mean and no n meets {kind}. Use Precision, an absolute eps, or a design prior clear of 0."
+            )
+        if names := self.infinite_through(criterion, n):
+            moment = "mean" if criterion.moments == 1 else "SD"
+            raise Unreachable(
+                f"The prior of {advice.listed(names)} has so heavy a tail that the {moment} of the posterior "
+                f"variance of {name} is infinite at every n, though any simulation would give a number. No n "
+                f"meets {kind}. {self._precision_instead(criterion)} Or state the values that you expect:\n"
+                + advice.paste_line({each: self.typical.values[each] for each in names})
+            )
+
+    def _precision_instead(self, criterion: Criterion) -> str:
+        size = self.plain.size(Precision(criterion.eps, relative=criterion.relative))
+        return f"Precision(eps={criterion.eps:g}), which asks for success in 90% of studies, needs {advice.about(size)}."
+
+    def notes(self, criterion: Criterion, n: float, pilot_rows: int) -> list[str]:
+        """Say which priors drive n, where it is far above what typical values need."""
+        own = [name for name in self.typical.names if name in self._prior.own]
+        few = max(32, self._draws // 8)
+        typical_n = self._holding(own, few).size(criterion) if own else np.inf
+        heavy = self.heavy_tails(criterion)
+        notes = []
+        if heavy and (n > 3 * self.plain.size(Precision(criterion.eps, relative=criterion.relative))):
+            notes.append(
+                f"The prior of {advice.listed(heavy)} is heavy-tailed, so n is set by rare, extreme studies, "
+                f"which were oversampled and weighted. {self._precision_instead(criterion)}"
+            )
+        if np.isfinite(typical_n) and n >= advice.VAGUE_RATIO * max(typical_n, 5):
+            alone = {
+                name: self._holding([x for x in own if x != name], few).size(criterion)
+                for name in own[:_MOST_PASTED]
+            }
+            drivers = [
+                name for name in sorted(alone, key=lambda name: -alone[name]) if alone[name] > 1.5 * typical_n
+            ]
+            drivers = list(dict.fromkeys([*drivers, *(name for name in heavy if name in own)])) or own
+            is_enough = drivers == own or self._holding(drivers, few).size(criterion) < 1.5 * typical_n
+            values = {name: self.typical.values[name] for name in (drivers if is_enough else own)}
+            notes.append(advice.vague_prior(drivers, values, typical_n, pilot_rows))
+        return notes

@@ -1,0 +1,200 @@
+"""Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_samplesize.engines.fits import SUMMARIES, Fits
+from pymc_samplesize.engines.toolbox import Rung
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.model.density import NotDifferentiable
+from pymc_samplesize.model.layout import Layout
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.simulation.custom import simulate_with
+from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.strata import Truths
+
+BLOCK = 128
+_MOST_ROWS = 2**21
+_ROWS_AT_ONCE = 2**20
+_SMOOTH = 0.45
+# A denominator this few posterior SDs from zero leaves a ratio with no variance to speak of.
+_CLEAR_OF_ZERO = 4.0
+
+
+class Overflow(Exception):
+    """Some true values are too extreme to simulate from, or to fit."""
+
+    def __init__(self, theta: Values, what: str) -> None:
+        self.theta, self.what = theta, what
+
+
+def forms(layout: Layout, has_simulator: bool) -> list[Form]:
+    """The forms to try, in order, for the data sets that the earlier ones cannot hold."""
+    rows = max(sized.rows for sized in layout.parts)
+    plain = [Form()] * (rows <= _MOST_ROWS)
+    if has_simulator:
+        return plain
+    half = max(1024, 200 * layout.reading.parameters.size)
+    first, *longer = [
+        half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < _MOST_ROWS
+    ] or [None]
+    few_rows = all(sized.source.distinct(sized.rows) <= 64 for sized in layout.parts if sized.part.is_count)
+    found = [Form(first, 32 * few_rows), Form(first, 0), Form(first, 16), *(Form(each, 0) for each in longer)]
+    found += [Form(None, 0)] * bool(plain)
+    by_shape = {
+        tuple((form.support(s), form.rows(s)) for s in layout.parts): form for form in reversed(found)
+    }
+    return [form for form in dict.fromkeys(found) if form in by_shape.values()]
+
+
+@dataclass
+class Simulated:
+    """Data sets at ``positions`` of a block. A thinned form holds two halves of each."""
+
+    data: Batch
+    positions: np.ndarray
+    start: np.ndarray
+    keys: np.ndarray
+    share: float
+
+
+class Block:
+    """Its true values and random numbers depend on the seed and ``index`` alone, whatever the size."""
+
+    def __init__(self, setup: Setup, layout: Layout, truths: Truths, index: int) -> None:
+        self._setup, self.layout, self._index = setup, layout, index
+        self.toolbox = setup.toolbox(layout)
+        self.theta, self.weights = truths.draw(setup.prior(layout), BLOCK, setup.rng(0, index))
+        self.z = layout.reading.parameters.to_z(self.theta)
+        self.truth = layout.reading.target(self.z)[:, : len(setup.labels)]
+        self._keys = setup.rng(1, index).integers(2**62, size=BLOCK)
+        self._forms = forms(layout, setup.simulator is not None)
+
+    def sample(self, count: int) -> Simulated:
+        """Up to ``count`` data sets spread over the block, all in one form, for trying engines on."""
+        wanted = np.unique(np.linspace(0, BLOCK - 1, count).astype(int))
+        found = (each for number in range(len(self._forms)) for each in self._simulate(number, wanted))
+        best = next(found, None)
+        if best is None:
+            raise self._too_large()
+        return (
+            best
+            if 2 * len(best.positions) > len(wanted)
+            else max(best, next(found, best), key=lambda s: len(s.positions))
+        )
+
+    def fit(self, rungs: Sequence[Rung], count: int, tick: Callable[[], None]) -> Fits:
+        """Fit the first ``count`` data sets, each by the first of ``rungs`` that passes its checks."""
+        fits = Fits.blank(count, self.layout.reading.target(self.z[:1]).shape[1])
+        pending = np.arange(count)
+        for number in range(len(self._forms)):
+            for simulated in self._simulate(number, pending):
+                is_final = simulated.share == 1 or number == len(self._forms) - 1
+                tried = self.fit_sample(simulated, rungs if is_final else rungs[:1], tick)
+                accepted = np.ones(len(simulated.positions), bool)
+                if simulated.share < 1:
+                    tried, accepted = self._from_halves(simulated, tried)
+                fits[simulated.positions[accepted]] = tried[accepted]
+                pending = np.setdiff1d(pending, simulated.positions[accepted])
+            if not len(pending):
+                return self._without_denominators(fits)
+        raise self._too_large()
+
+    def _too_large(self) -> ModelError:
+        return ModelError(
+            f"At n = {self.layout.n:,}, a sample of the rows cannot stand for the study, because events are rare "
+            f"or a simulator is used, and more than {_MOST_ROWS:,} rows are too many to fit one by one. "
+            "Aggregate the rows into counts, or plan a smaller study."
+        )
+
+    def _simulate(self, number: int, positions: np.ndarray) -> Iterator[Simulated]:
+        form, layout = self._forms[number], self.layout
+        share = form.share_simulated(layout)
+        width = sum(form.rows(sized) * sized.part.values_per_row for sized in layout.parts)
+        chunk = int(np.clip(_ROWS_AT_ONCE // width, 1, BLOCK if number < 2 else 8))
+        for first in np.unique(positions // chunk).tolist():
+            theta = {name: x[first * chunk : (first + 1) * chunk] for name, x in self.theta.items()}
+            size, rng = len(next(iter(theta.values()))), self._setup.rng(2, self._index, number, first)
+            if self._setup.simulator:
+                data, faithful = simulate_with(self._setup.simulator, layout, theta, rng), np.ones(size, bool)
+            else:
+                try:
+                    data, faithful = simulate(layout, theta, form, rng)
+                except ModelError:
+                    raise
+                except (ValueError, OverflowError) as error:
+                    raise Overflow(theta, f"simulated ({error})") from error
+            at = positions[positions // chunk == first]
+            if len(at := at[faithful[at - first * chunk]]):
+                halves = np.arange(1 + (share < 1))[:, None]
+                data = data.take((at - first * chunk + size * halves).ravel())
+                keys = (self._keys[at] + (halves << 32)).ravel()
+                yield Simulated(data, at, np.tile(self.z[at], (len(halves), 1)), keys, share)
+
+    def fit_sample(self, simulated: Simulated, rungs: Sequence[Rung], tick: Callable[[], None]) -> Fits:
+        fits = Fits.blank(*self.layout.reading.target(simulated.start).shape)
+        pending = np.flatnonzero(np.isfinite(simulated.start).all(axis=1))
+        for rung in rungs:
+            if not len(pending):
+                break
+            tick()
+            try:
+                data = simulated.data.take(pending)
+                tried = self.toolbox[rung].fit(data, simulated.start[pending], simulated.keys[pending], tick)
+            except NotDifferentiable:
+                continue
+            # A fit that fails its checks is still better than none, and the plan counts it.
+            usable = tried.ok | (np.isfinite(tried.variance).all(axis=1) & (rung >= Rung.SHORT_CHAINS))
+            fits[pending[usable]] = tried[usable]
+            pending = pending[~tried.ok]
+            # A chain stays in one mode, so it cannot vouch for a posterior known to have several.
+            if rungs[0] == Rung.SEVERAL_MODES and rung != rungs[0]:
+                fits.ok[np.flatnonzero(fits.engine > 0)] = False
+        return fits
+
+    def _from_halves(self, simulated: Simulated, halves: Fits) -> tuple[Fits, np.ndarray]:
+        """Join the fits of two thinned halves, and say where they can be trusted to stand for the study."""
+        count = len(simulated.positions)
+        fits, other = halves[:count], halves[count:]
+        sampling = np.sqrt(fits.noise + other.noise)
+        agree = (
+            np.abs(fits.variance - other.variance) <= 0.15 * (fits.variance + other.variance) + 4 * sampling
+        )
+        # With no events at all the halves agree too, but their posteriors are then far from Gaussian.
+        plausible = ~(np.maximum(fits.roughness, other.roughness) > _SMOOTH) | ~self._may_be_rare(simulated)
+        accepted = fits.ok & other.ok & agree.all(axis=1) & plausible
+        means, variances = (
+            np.stack([getattr(x, name) for x in (fits, other)], 1) for name in ("mean", "variance")
+        )
+        truth = self.layout.reading.target(simulated.start[:count])[:, None]
+        closer = truth + (means - truth) * np.sqrt(2 * simulated.share)
+        fits.set_from_halves(closer, variances, 1 - 2 * simulated.share)
+        fits.mean_noise, fits.rank = 0 * fits.mean_noise, np.nan * fits.rank
+        return fits, accepted
+
+    def _may_be_rare(self, simulated: Simulated) -> np.ndarray:
+        """Whether rows are censored, or a quarter of them have the same outcome."""
+        rare = np.zeros(len(simulated.positions), bool)
+        for sized, tiles in zip(self.layout.parts, simulated.data.parts, strict=True):
+            for y in tiles.outcomes if sized.rows > 1024 else ():
+                ordered = np.sort(y[simulated.data.index[: len(rare)]].reshape(len(rare), -1), axis=1)
+                quarter = ordered.shape[1] // 4
+                rare |= sized.part.censored | (ordered[:, quarter:] == ordered[:, :-quarter]).any(axis=1)
+        return rare
+
+    def _without_denominators(self, fits: Fits) -> Fits:
+        if (failed := ~np.isfinite(fits.variance).all(axis=1)).any():
+            at = np.flatnonzero(failed)
+            raise Overflow({name: x[at] for name, x in self.theta.items()}, "fitted by any engine")
+        elements = self.truth.shape[1]
+        near_zero = (fits.mean[:, elements:] ** 2 < _CLEAR_OF_ZERO**2 * fits.variance[:, elements:]).any(
+            axis=1
+        )
+        for name in SUMMARIES:
+            setattr(fits, name, getattr(fits, name)[:, :elements])
+        fits.variance[near_zero], fits.noise[near_zero], fits.ok[near_zero] = np.inf, 0, True
+        return fits

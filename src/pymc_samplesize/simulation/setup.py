@@ -1,0 +1,77 @@
+"""What every calculation on one design shares: the model at each size, its priors and its compiled code."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymc_samplesize.engines.toolbox import Toolbox
+from pymc_samplesize.model.design_prior import DesignPrior
+from pymc_samplesize.model.layout import Growth, Layout, Reading
+from pymc_samplesize.simulation.custom import Simulator
+
+_MOST_READINGS = 8
+
+
+class Setup:
+    def __init__(
+        self,
+        growth: Growth,
+        prior_specs: Sequence[Any],
+        simulator: Simulator | None,
+        engine: str,
+        entropy: int,
+    ) -> None:
+        self.growth, self.prior_specs, self.simulator, self.engine = growth, prior_specs, simulator, engine
+        self.entropy = entropy
+        self.labels = growth.first.reading.target.labels
+        self._priors: dict[Reading, DesignPrior] = {}
+        self._toolboxes: dict[Reading, Toolbox] = {}
+        self._lock = threading.RLock()
+
+    def with_truth(self, truth: Any) -> "Setup":
+        """The same design with some true values stated. It shares the compiled code."""
+        other = Setup(self.growth, [*self.prior_specs, truth], self.simulator, self.engine, self.entropy)
+        other._toolboxes, other._lock = self._toolboxes, self._lock
+        return other
+
+    def rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self.entropy, *key])
+
+    def prior(self, layout: Layout) -> DesignPrior:
+        reading = layout.reading
+        return self._kept(
+            self._priors,
+            reading,
+            lambda: DesignPrior(reading.parameters, self.prior_specs, self.growth.local),
+        )
+
+    def toolbox(self, layout: Layout) -> Toolbox:
+        return self._kept(self._toolboxes, layout.reading, lambda: Toolbox(layout.reading))
+
+    @cached_property
+    def priors_agree(self) -> bool:
+        return self.simulator is None and not self.prior(self.growth.first).given
+
+    @cached_property
+    def lasting(self) -> list[str]:
+        """The free variables whose shape is the same at every size."""
+        first = self.growth.first
+        shapes = first.reading.parameters.shapes
+        if self.growth.proportional or self.growth.local:
+            return [name for name in shapes if name not in self.growth.local]
+        later = self.growth.at(2 * first.n).reading.parameters.shapes
+        return [name for name, shape in shapes.items() if later.get(name) == shape]
+
+    @property
+    def parameters_grow(self) -> bool:
+        return len(self.lasting) < len(self.growth.first.reading.parameters.names)
+
+    def _kept[T](self, store: dict[Reading, T], reading: Reading, make: Any) -> T:
+        with self._lock:
+            store[reading] = store.pop(reading, None) or make()
+            if len(store) > _MOST_READINGS:
+                del store[next(iter(store))]
+            return store[reading]
