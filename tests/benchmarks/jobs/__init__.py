@@ -1,0 +1,1 @@
+"""What is timed. Each function runs in a fresh process."""

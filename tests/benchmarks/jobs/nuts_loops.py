@@ -1,0 +1,49 @@
+"""What an analyst would write without this library: simulate from the prior, fit with NUTS, repeat."""
+
+from statistics import mean, median
+
+import nutpie
+import pymc as pm
+
+import reference_models
+from meters import peak_megabytes, timed
+
+SAMPLING = {"draws": 1000, "chains": 2, "cores": 2}
+
+
+def nutpie_loop(model, n, datasets, seed):
+    built = getattr(reference_models, model)(n)
+    compile_seconds, compiled = timed(nutpie.compile_pymc_model, built)
+    simulate = _simulator(built, seed)
+
+    def study(index):
+        swapped = compiled.with_data(seen=simulate())
+        trace = nutpie.sample(swapped, seed=seed + index, progress_bar=False, **SAMPLING)
+        return float(trace.posterior["effect"].var())
+
+    # The first fit pays for lazy imports. Charging it to nobody favours nutpie.
+    study(datasets)
+    seconds = mean(timed(study, index)[0] for index in range(datasets))
+    return {"compile_seconds": compile_seconds, "seconds_each": seconds, "peak": peak_megabytes()}
+
+
+def pymc_loop(model, n, datasets, seed):
+    built = getattr(reference_models, model)(n)
+    simulate = _simulator(built, seed)
+
+    def study(index):
+        pm.set_data({"seen": simulate()}, model=built)
+        trace = pm.sample(
+            model=built, random_seed=seed + index, quiet=True, compute_convergence_checks=False, **SAMPLING
+        )
+        return float(trace.posterior["effect"].var())
+
+    # The median leaves out a first fit that had to fill the cache.
+    return {"seconds_each": median(timed(study, index)[0] for index in range(datasets))}
+
+
+def _simulator(model, seed):
+    """Compiled once and ahead of the timings, as a careful analyst would have it."""
+    draw, dtype = pm.compile([], model["y"], random_seed=seed), model["seen"].dtype
+    draw()
+    return lambda: draw().astype(dtype)
