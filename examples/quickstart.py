@@ -19,7 +19,7 @@ with pm.Model() as goal_model:
 # A Gamma prior on a Poisson rate has a closed form, which Design recognises.
 print(pss.Design(goal_model, "rate", random_seed=1).sample_size(pss.VPVC(eps=0.1)))
 
-print("\n2. The home advantage, to a posterior SD of 0.1 in the log of the scoring rate\n")
+print("\n2. The home advantage, to a posterior SD of 0.08 in the log of the scoring rate\n")
 
 # A team's past record is a stand-in for the rating that a new study would take from earlier seasons.
 margin = matches.home_score - matches.away_score
@@ -38,4 +38,4 @@ with pm.Model() as home_model:
     pm.NegativeBinomial("home_score", mu=expected_goals, alpha=alpha, observed=matches.home_score)
 
 # No closed form here: Design simulates studies on the real venues and ratings, and fits each one.
-print(pss.Design(home_model, "home_advantage", random_seed=1).sample_size(pss.VPVC(eps=0.1)))
+print(pss.Design(home_model, "home_advantage", random_seed=1).sample_size(pss.VPVC(eps=0.08)))
