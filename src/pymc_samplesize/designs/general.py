@@ -16,6 +16,7 @@ from pymc_samplesize.designs.closed_form import closed_form_design
 from pymc_samplesize.designs.simulated import SimulatedDesign, contained
 from pymc_samplesize.engines.toolbox import Toolbox
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.from_bambi import BambiModel, is_bambi
 from pymc_samplesize.model.growth import as_observed, growth_of, pilot_rows
 from pymc_samplesize.model.recognise import Recognised, recognise
 from pymc_samplesize.model.targets import TargetSpec
@@ -96,6 +97,11 @@ class Design(BaseDesign):
     ) -> None:
         if engine not in ENGINES:
             raise ValueError(f"engine must be one of {ENGINES}, not {engine!r}.")
+        self._notes = []
+        if is_bambi(model):
+            bambi = BambiModel(model, with_covariates=covariates is not None)
+            model, self._notes, grow = bambi.model, [bambi.note], bambi.grow(grow)
+            covariates, design_prior = bambi.covariates(covariates), bambi.design_prior(design_prior)
         if not isinstance(model, pm.Model) and not callable(model):
             raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")
         if simulator is not None and not callable(simulator):
@@ -162,6 +168,7 @@ class Design(BaseDesign):
 
     def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan:
         plan = self._design._sample_size(criterion, rtol, max_n)
+        plan = dataclasses.replace(plan, notes=(*plan.notes, *self._notes))
         if self._exact:
             return dataclasses.replace(plan, verifier=lambda n, count: self._simulated.verify(None, n, count))
         return plan

@@ -85,7 +85,7 @@ class HMCEngine:
         """Coordinates in which the posterior near the start is roughly standard normal, and the start in them."""
         centring = self._kernel.centring
         effects = centring.centred | centring.scaled
-        _, prior_slope, prior_hessian = self._density.prior_derivatives(start)
+        prior_hessian = self._density.prior_derivatives(start)[2]
         _, slope, hessian = self._density.derivatives(start, data)
         prior, whole = (-np.einsum("bii->bi", x) for x in (prior_hessian, hessian))
         information = np.nan_to_num(whole - prior).clip(0)

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
 from pymc_samplesize.engines.fits import Fits, random_bits
-from pymc_samplesize.engines.newton import Gaussians, find_modes
+from pymc_samplesize.engines.newton import Gaussians, find_modes, probed
 from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import Density
 from pymc_samplesize.model.targets import Target
@@ -37,6 +37,8 @@ class Stage:
 THOROUGH = (Stage(512, final=False), Stage(1024), Stage(4096))
 CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.0), Stage(128, 0.4, 1.5), *THOROUGH)
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
+_PATIENT = (Stage(256, final=False), Stage(256, final=False), *THOROUGH)
+_MOST_PROBED = 3
 _TAILS = 0.45
 _LEAST_ESS = 250
 _MOST_K = 0.7
@@ -114,8 +116,15 @@ class ImportanceEngine:
         self.density, self.target, self._stages = density, target, stages
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        gaussians, _, converged = find_modes(self.density, data, start)
-        return self.weigh(data, gaussians, np.flatnonzero(converged), self.target(start), keys)
+        gaussians, height, converged = find_modes(self.density, data, start)
+        truth = self.target(start)
+        fits = self.weigh(data, gaussians, np.flatnonzero(converged), truth, keys)
+        if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~converged & np.isfinite(height))):
+            rest, patient = data.take(at), ImportanceEngine(self.density, self.target, _PATIENT)
+            wide = probed(self.density, rest, gaussians.centre[at])
+            fits[at] = patient.weigh(rest, wide, np.arange(len(at)), truth[at], keys[at])
+            fits.roughness[at] = np.inf
+        return fits
 
     def weigh(
         self,

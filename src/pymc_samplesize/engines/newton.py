@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.model.batch import Batch
-from pymc_samplesize.model.density import Density
+from pymc_samplesize.model.density import POINTS, Density
 
 # The squared distance to the mode, in posterior SDs, at which the last step needs no checking.
 _CLOSE = 0.02
@@ -55,6 +55,18 @@ def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.inv(factor / scale).mT / scale, positive
 
 
+def probed(density: Density, data: Batch, centre: np.ndarray) -> Gaussians:
+    """Gaussians as wide as the density is along each axis, for a peak that has a kink or lies at a wall."""
+    count, size = centre.shape
+    steps = np.maximum(np.abs(centre), 1)[..., None] * np.geomspace(1e-9, 10, POINTS // 2)
+    steps = np.concatenate([0 * steps[..., :1], steps[..., 1:], -steps], axis=2)
+    points = centre[:, None, None] + steps[..., None] * np.eye(size)[:, None]
+    values = density.at_points(points.reshape(count, -1, size), data).reshape(steps.shape)
+    inside = np.where(values > values[..., :1] - 1.5, steps, 0)
+    low, high = inside.min(axis=2), inside.max(axis=2)
+    return Gaussians(centre + (low + high) / 4, (high - low).clip(1e-12)[:, None] * np.eye(size))
+
+
 def find_modes(
     density: Density, data: Batch, start: np.ndarray, most_steps: int = 60
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
@@ -62,7 +74,7 @@ def find_modes(
     count, size = start.shape
     best, height = start.copy(), np.full(count, -np.inf)
     step, root = np.zeros_like(start), np.tile(np.eye(size), (count, 1, 1))
-    converged = np.zeros(count, bool)
+    converged, reach = np.zeros(count, bool), np.full(count, np.inf)
     active = np.flatnonzero(np.isfinite(start).all(axis=1))
     for _ in range(most_steps):
         if not len(active):
@@ -72,7 +84,10 @@ def find_modes(
         finite = np.isfinite(value + slope.sum(axis=1) + hessian.sum(axis=(1, 2)))
         improved = finite & (value >= height[active] - 1e-12 * np.abs(value))
         moved, stuck = active[improved], active[~improved]
-        step[stuck] /= 4
+        # Far from a mode, or against a wall, Newton's step can be absurd, so remember how far it was safe to go.
+        length = np.abs(step[active]).max(axis=1)
+        reach[stuck] = np.minimum(length[~improved] / 4, 4 + np.abs(best[stuck]).max(axis=1))
+        reach[moved] *= 2
         best[moved], height[moved] = trial[improved], value[improved]
         root[moved], positive = inverse_root(-hessian[improved])
         whitened = np.einsum("bij,bi->bj", root[moved], slope[improved])
@@ -81,5 +96,6 @@ def find_modes(
         done = positive & (distance < _CLOSE)
         converged[moved[done]] = True
         height[moved[done]] += distance[done] / 2
+        step[active] *= np.minimum(1, reach[active] / np.abs(step[active]).max(axis=1).clip(1e-300))[:, None]
         active = np.sort(np.concatenate([moved[~done], stuck[np.isfinite(height[stuck])]]))
     return Gaussians(best + step * converged[:, None], root), height, converged

@@ -104,7 +104,7 @@ class PyMCEngine:
         chains, divergences = [], 0
         for rng in np.random.default_rng(seed).spawn(2):
             step.sampling_state = fresh
-            step.set_rng(rng)
+            step.setup_chain(rng, draws // 2, draws)
             step.tune = True
             point, chain = model.initial_values(start), []
             for i in range(-draws // 2, draws):

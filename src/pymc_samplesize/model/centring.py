@@ -18,7 +18,9 @@ from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.to_numpy import BatchFormula
 
 # The positions of the location and the scale among a distribution's parameters.
-_LOCATION_SCALE = {"normal": (0, 1), "lognormal": (0, 1), "laplace": (0, 1), "t": (1, 2), "studentt": (1, 2)}
+LOCATION_SCALE = {"t": (1, 2)} | dict.fromkeys(
+    ["normal", "lognormal", "laplace", "cauchy", "logistic"], (0, 1)
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def _prior_location_scale(parameters: Parameters, name: str) -> tuple[Variable, 
     node = parameters.priors[name].owner
     if isinstance(node.op, ZeroSumNormalRV):
         return pt.zeros(()), node.op.dist_params(node)[0]
-    slots = _LOCATION_SCALE.get(getattr(node.op, "name", ""))
+    slots = LOCATION_SCALE.get(getattr(node.op, "name", ""))
     if slots is None or name in parameters.custom_transforms:
         return pt.zeros(()), None
     location, scale = (node.op.dist_params(node)[slot] for slot in slots)

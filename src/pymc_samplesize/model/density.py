@@ -65,7 +65,7 @@ class _Kernel:
 def _weighted(
     rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array
 ) -> jax.Array:
-    return jnp.sum(weights * rows(z, *data))
+    return jnp.sum(weights * jnp.where(weights > 0, rows(z, *data), 0))
 
 
 def _with_derivatives(function: Callable[..., jax.Array], z: jax.Array, *data: jax.Array) -> tuple:

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_model
+from pymc.step_methods import CompoundStep
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, vectorize_graph
 
@@ -35,7 +36,8 @@ class SwappableModel:
                     for j, x in enumerate(tiles)
                 ]
                 [rows] = parameters.in_terms_of_z([part.logp])
-                logp += (data[0] * vectorize_graph(rows, dict(zip(tiles[1:], data[1:], strict=True)))).sum()
+                by_tile = vectorize_graph(rows, dict(zip(tiles[1:], data[1:], strict=True)))
+                logp += (data[0] * pt.switch(data[0] > 0, by_tile, 0)).sum()
             z = pt.specify_shape(pt.concatenate(pieces), (parameters.size,))
             pm.Potential("density", rebuild([logp], {parameters.z: z})[0])
 
@@ -77,7 +79,7 @@ class SwappableModel:
             return False
         return True
 
-    def step_method(self) -> pm.CompoundStep:
+    def step_method(self) -> CompoundStep:
         """The step methods that ``pm.sample`` would assign."""
         with self.model:
             continuous = self.model.continuous_value_vars
@@ -86,7 +88,7 @@ class SwappableModel:
                 if name in self._parameters.discrete:
                     gibbs = self._parameters.categories(name)
                     steps.append((pm.CategoricalGibbsMetropolis if gibbs else pm.Metropolis)([rv]))
-        return pm.CompoundStep(steps)
+        return CompoundStep(steps)
 
     def for_repeated_sampling(self) -> pm.Model:
         """A copy for which ``pm.sample`` keeps what it compiles."""

@@ -22,7 +22,7 @@ def clean_column(
 ) -> np.ndarray:
     """``column`` with the type of ``like``. Labels become positions in the one list of ``levels`` that fits."""
     values = np.asarray(column)
-    if missing := int(np.sum(pd.isna(values)) + np.ma.count_masked(column) * np.ma.isMaskedArray(column)):
+    if missing := int(np.sum(pd.isna(values) | (np.ma.isMaskedArray(column) and column.mask))):
         raise ModelError(f"'{name}' has {missing} missing values. Drop or fill those rows.")
     if values.dtype.kind in "OUST" and any(isinstance(value, str) for value in values.flat):
         fitting = {tuple(labels) for labels in levels if set(values.flat) <= set(labels)}

@@ -50,7 +50,7 @@ class FrozenModel:
                     f"The prior of '{rv.name}' depends on the observed variable '{used[0]}', so it cannot be "
                     "drawn before the data exist. Pass those values to it as constants."
                 )
-            self.theta[rv.name] = pt.tensor(rv.name, dtype=prior.type.dtype, shape=shape_of(prior))
+            self.theta[rv.name] = pt.TensorType(prior.type.dtype, shape_of(prior))(rv.name)
             self._stand_ins[rv] = standing_for(rv, self.theta[rv.name])
 
     def copy(

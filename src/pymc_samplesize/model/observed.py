@@ -51,6 +51,9 @@ def read_observed(
             )
         graphs.append(graph)
     graphs, sources = fold(graphs)
+    for rv, graph in zip(values, graphs, strict=True):
+        if any(np.isnan(constant.data).any() for constant in value_constants([graph])):
+            raise ModelError(f"A covariate of '{rv.name}' has missing values. Drop or fill those rows.")
     observed = [
         Observed(rv.name, graph, stand_ins[rv], values[rv].astype(rv.type.dtype))
         for rv, graph in zip(values, graphs, strict=True)

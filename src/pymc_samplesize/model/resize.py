@@ -8,6 +8,7 @@ from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.truncated import TruncatedRV
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, MakeVector
@@ -78,6 +79,10 @@ def resize(
             unchecked = Apply(node.op, inputs, [output.type() for output in node.outputs]).default_output()
             rebuilt = change_dist_size(unchecked, tuple(resized(batch, True).tolist()))
             return [rebuilt if output is draws else output for output in node.outputs]
+        if isinstance(node.op, OpFromGraph):
+            return resize(
+                node.op.inner_outputs, dict(zip(node.op.inner_inputs, inputs, strict=True)), lengths, axis
+            )
         return None
 
     return rebuild(outputs, replacements, remake)

@@ -10,6 +10,7 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, Constant, Variable, vectorize_graph
 from pytensor.graph.op import HasInnerGraph
@@ -27,7 +28,7 @@ PYTHON = Mode(linker="py", optimizer=None)
 _UFUNCS: dict[type, Callable[..., Any]] = {
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
-    ps.Clip: np.clip,
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     ps.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
     ps.math.Softplus: lambda x: np.logaddexp(0.0, x),
     ps.math.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -117,7 +118,7 @@ def fold(outputs: Sequence[Variable]) -> tuple[list[Variable], dict[Variable, Va
         return isinstance(variable, Constant) or variable in fixed
 
     for node in toposort(outputs):
-        if all(map(is_fixed, node.inputs)):
+        if all(map(is_fixed, node.inputs)) and not isinstance(node.op, MeasurableOp):
             fixed.update(node.outputs)
         else:
             frontier.update(dict.fromkeys(filter(is_fixed, node.inputs)))

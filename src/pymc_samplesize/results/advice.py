@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.errors import Unreachable
+from pymc_samplesize.errors import ModelError, Unreachable
 
 # A design prior is called vague where it needs this many times the rows that its typical values need.
 VAGUE_RATIO = 4.0
@@ -62,6 +62,14 @@ def past_limit(
         f"which is past max_n={max_n:,}. {best}Raise eps or max_n."
     )
     return Unreachable("\n".join([message, *notes]))
+
+
+def no_variance(target: str, where: str) -> ModelError:
+    return ModelError(
+        f"{target} is a ratio whose denominator can be near 0 {where}. Its posterior then has no variance, "
+        "though a few draws would give a number. Plan for a log scale or a difference, use an interval "
+        "criterion such as ALC, or give a design_prior that keeps the denominator clear of 0."
+    )
 
 
 PRIOR_SUFFICES = "The prior alone already meets the goal, before any data."

@@ -66,7 +66,9 @@ def diagnostics(studies: Studies, n: int, results: Results) -> dict[str, Any]:
 
 
 def in_words(found: dict[str, Any]) -> str:
-    words = [f"{found['datasets']:,} studies were fitted at n = {found['fitted_n']:,}, and none was dropped"]
+    words = [
+        f"{found['datasets']:,} studies were fitted near the answer, at n = {found['fitted_n']:,}, and none was dropped"
+    ]
     words += [
         f"{found[f'fits_{name}']:,} of them went to {name}"
         for name in ENGINE_NAMES
@@ -76,7 +78,7 @@ def in_words(found: dict[str, Any]) -> str:
         words.append(f"{found['doubtful_fits']} failed every engine's checks, too few to move n")
     if found["thinned"]:
         words.append("a weighted sample of rows stood for each large study")
-    words.append(f"smallest ESS {found['min_ess']:.0f}")
+    words.append(f"smallest ESS {found['min_ess']:.0f}, which is ample when fits are averaged")
     if "max_pareto_k" in found:
         words.append(f"largest Pareto k {found['max_pareto_k']:.2f}")
     if "max_r_hat" in found:

@@ -88,7 +88,8 @@ class Curves:
         self.weights, self.broken = weights[self.usable], weights[~self.usable].sum() / weights.sum()
         z, unit = found.z[self.usable], found.unit[self.usable]
         self.drift = found.drift[self.usable]
-        self.truth = reading.target(z)[:, : len(reading.target.labels)] if len(z) else np.zeros((0, 1))
+        values = reading.target(z) if len(z) else np.zeros((0, 1))
+        self.truth, self.denominators = np.split(values, [len(reading.target.labels)], axis=1)
         if not len(z):
             self._loads, self._learnt, self._known = np.zeros((0, 1, 1)), np.zeros((0, 1)), np.zeros((0, 1))
             return

@@ -13,8 +13,9 @@ from pymc_samplesize.model.function_form import SizeRefused
 from pymc_samplesize.results import advice
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.search import evidence
-from pymc_samplesize.search.root import OutOfReach, Root, RootSearch
-from pymc_samplesize.search.screen import Screen, Typical
+from pymc_samplesize.search.root import OutOfReach, Root, RootSearch, crossing
+from pymc_samplesize.search.screen import Screen
+from pymc_samplesize.search.typical import Typical
 from pymc_samplesize.simulation.block import BLOCK, Overflow
 from pymc_samplesize.simulation.datasets import expected_events
 from pymc_samplesize.simulation.progress import Progress
@@ -128,7 +129,8 @@ class Planner:
         except OutOfReach as reach:
             if reach.floor is not None:
                 raise Unreachable(self._floor_in_words(criterion, reach.floor)) from None
-            needed = max(reach.needed, max_n + 1)
+            predicted = screen.curves(criterion).size(criterion) if screen else 0
+            needed = predicted if max_n < predicted < np.inf else max(reach.needed, max_n + 1)
             notes = screen.notes(criterion, needed, self._pilot_rows) if screen else []
             raise advice.past_limit(criterion, self._target, max_n, needed, reach.level, notes) from None
         except SizeRefused as error:
@@ -152,7 +154,11 @@ class Planner:
         on_average = APVC(criterion.eps, relative=criterion.relative)
         if criterion.level(law := root.results.law(criterion)).tolist() == law.mean().tolist():
             return root.n
-        start = root.anchor * float(law.mean().max()) / criterion.bound
+        here, there = (
+            x.law(on_average).mean().max() / criterion.bound
+            for x in (root.results.first(len(root.paired)), root.paired)
+        )
+        start = max(crossing(root.anchor, here, root.neighbour, there), root.anchor * min(here, 1) / 4)
         try:
             screen = self.screen(criterion.relative)
             if screen and not criterion.moments and screen.heavy_tails(on_average):

@@ -71,6 +71,8 @@ class RootSearch:
     def __init__(self, studies: Studies, criterion: Criterion, max_n: int, settled: float) -> None:
         self._studies, self._criterion, self._max_n, self._settled = studies, criterion, max_n, settled
         self.levels: dict[int, float] = {}
+        # Where each size costs a compilation, interpolate further rather than try another.
+        self._reach = 1 if studies.setup.compiles_once else 2.5
 
     def find(self, start: float, rtol: float, *, checked: bool = True) -> Root:
         anchor, visited = self._approach(self._inside(start)), []
@@ -119,20 +121,24 @@ class RootSearch:
             elif (guess := self._past_hump()) == 1:
                 return 1
             nearest = min(self.levels, key=lambda size: abs(math.log(size / guess)))
-            if abs(math.log(nearest / guess)) < _NEAR / 2 and (guess < self._max_n or passing):
+            if abs(math.log(nearest / guess)) < 0.8 * _NEAR * self._reach and (
+                guess < self._max_n or passing
+            ):
                 return nearest
             n = guess
         return n
 
     def _between(self, low: int, high: int) -> float:
         levels = self.levels[low], self.levels[high]
-        if high < 4 * low and np.isfinite(levels[0]):
+        if np.isfinite(levels[0]) and high < 4 * low:
             return min(max(crossing(low, levels[0], high, levels[1]), low), high)
         share = np.clip(np.nan_to_num(np.log(levels[0]) / np.log(levels[0] / levels[1]), nan=0.5), 0.1, 0.9)
         return low * (high / low) ** share
 
     def _extrapolated(self, n: int) -> float:
-        others = sorted((size for size in self.levels if size != n), key=lambda size: abs(math.log(size / n)))
+        # Sizes close together would give a slope that is mostly noise.
+        apart = (size for size in self.levels if max(size / n, n / size) >= 1.25)
+        others = sorted(apart, key=lambda size: abs(math.log(size / n)))
         slope = math.log(self.levels[others[0]] / self.levels[n]) / math.log(others[0] / n) if others else -1
         step = np.nan_to_num(math.log(self.levels[n]) / np.clip(-slope, 0.02, 3), nan=99)
         return n * math.exp(np.clip(step, -math.log(_LONGEST_STEP), math.log(_LONGEST_STEP)))
@@ -166,10 +172,16 @@ class RootSearch:
             return (
                 min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
             )
-        return abs(root.crossing - root.anchor) <= slack * max(1, _NEAR * root.anchor, 2 * root.error)
+        return abs(root.crossing - root.anchor) <= slack * max(
+            1, _NEAR * self._reach * root.anchor, 2 * root.error
+        )
 
     def _neighbour(self, anchor: int, upward: bool) -> int:
-        known = [n for n in self.levels if 1.2 <= max(n / anchor, anchor / n) <= 2 and anchor > _SMALL]
+        known = [
+            n
+            for n in self.levels
+            if 1.2 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL
+        ]
         if known:
             return min(known, key=lambda n: abs(math.log(n / anchor)))
         step = 1 if anchor <= _SMALL else round(anchor * (_NEIGHBOUR - 1))

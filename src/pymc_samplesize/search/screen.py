@@ -1,5 +1,7 @@
 """A first look before any fit: roughly what n is, which priors drive it, and whether it exists."""
 
+import dataclasses
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +13,7 @@ from pymc_samplesize.model.layout import Layout
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results import advice
 from pymc_samplesize.search.information import Curves
+from pymc_samplesize.search.typical import Typical
 from pymc_samplesize.simulation.datasets import expected_rows
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Stratified
@@ -22,49 +25,8 @@ _HEAVY = 10.0
 _MOST_PASTED = 12
 
 
-class Typical:
-    """The medians of the variables that have no parents, which the rest then follow."""
-
-    def __init__(self, setup: Setup, layout: Layout) -> None:
-        self.prior = prior = setup.prior(layout)
-        parameters = prior.parameters
-        self.draws = prior.draw(2001, setup.rng(3))
-        z = np.median(np.nan_to_num(parameters.to_z(self.draws)), axis=0)
-        for name, at in parameters.slices.items():
-            # The median of a prior such as Gamma(0.001, 0.001) is itself absurd.
-            is_transformed = not np.allclose(
-                parameters.to_z(parameters.probes)[:, at].ravel()[:1], parameters.probes[name].ravel()[:1]
-            )
-            z[at] = np.where(is_transformed & (np.abs(z[at]) > 25), 0, z[at])
-        self.values = {
-            name: _tidy(x[0], self.draws[name]) for name, x in parameters.to_theta(z[None]).items()
-        }
-        self.names = [
-            name
-            for name in setup.lasting
-            if name not in parameters.discrete
-            and self.values[name].size <= _MOST_PASTED * 5
-            and (name in prior.given or not parameters.parents[name])
-            and name not in _group_effects(setup, layout)
-        ]
-
-    def fixed(self, names: list[str], size: int) -> Values:
-        return {name: np.repeat(self.values[name][None], size, axis=0) for name in names}
-
-
-def _tidy(median: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Make 0 of a median that is only the sampling error of one."""
-    low, high = np.quantile(draws.astype(float), [0.25, 0.75], axis=0)
-    return np.where((low < 0) & (high > 0) & (np.abs(median) < 0.08 * (high - low)), 0.0, median)
-
-
-def _group_effects(setup: Setup, layout: Layout) -> list[str]:
-    density, slices = setup.toolbox(layout).density, layout.reading.parameters.slices
-    return [
-        name
-        for name, at in slices.items()
-        if density and at.stop - at.start > 1 and density.centring[0].scaled[at].any()
-    ]
+def _takes_both_signs(values: np.ndarray) -> bool:
+    return bool(((values > 0).any(axis=0) & (values < 0).any(axis=0)).any())
 
 
 class Screen:
@@ -124,30 +86,36 @@ class Screen:
 
     def strata(self, criterion: Criterion, n: float) -> Stratified:
         curves = self.curves(criterion)
-        tails = [tail for tail, _ in self._heavy] if criterion.moments else []
+        tails = []
+        for tail, parts in self._tail_parts(criterion, n):
+            # Go one step beyond the last depth that still adds to the moments.
+            last = np.flatnonzero(parts >= 1e-4 * parts.max()).max(initial=0)
+            tails.append(dataclasses.replace(tail, depth=max(tail.depth, _DEPTHS[last] * 1e-4)))
         statistic = curves.statistic(criterion, n).max(axis=1)
         return Stratified(
             curves.theta, curves.weights, statistic, self._setup.lasting, criterion.moments, tails
         )
 
+    def _tail_parts(self, criterion: Criterion, n: float) -> Iterator[tuple[Tail, np.ndarray]]:
+        """What each depth of each heavy tail adds to the highest moment that the criterion needs."""
+        for tail, curves in self._heavy if criterion.moments else ():
+            yield tail, _DEPTHS[curves.usable] * curves.statistic(criterion, n).max(axis=1) ** criterion.moments
+
     def infinite_through(self, criterion: Criterion, n: float) -> list[str]:
         """The priors whose tails make the moments that the criterion needs infinite."""
-        names = []
-        for tail, curves in self._heavy if criterion.moments else ():
-            statistic = curves.statistic(criterion, n).max(axis=1)
-            parts = _DEPTHS[curves.usable] * statistic**criterion.moments
-            if parts[-1] >= 0.3 * parts[-2] and parts[-1] >= 1e-3 * parts.max():
-                names.append(tail.marginal.name)
+        names = [
+            tail.marginal.name
+            for tail, parts in self._tail_parts(criterion, n)
+            if parts[-1] >= 0.3 * parts[-2] and parts[-1] >= 1e-3 * parts.max()
+        ]
         return list(dict.fromkeys(names))
 
     def refuse_infinite_level(self, criterion: Criterion, n: float) -> None:
         name, kind = self.layout.reading.target.name, type(criterion).__name__
         truth = self.plain.truth
-        if (
-            criterion.relative
-            and criterion.moments
-            and ((truth > 0).any(axis=0) & (truth < 0).any(axis=0)).any()
-        ):
+        if criterion.moments and _takes_both_signs(self.plain.denominators):
+            raise advice.no_variance(name, "under the design prior")
+        if criterion.relative and criterion.moments and _takes_both_signs(truth):
             raise Unreachable(
                 f"Under the design prior {name} can be near 0, so its relative posterior variance has no finite "
                 f"mean and no n meets {kind}. Use Precision, an absolute eps, or a design prior clear of 0."
@@ -172,7 +140,7 @@ class Screen:
         typical_n = self._holding(own, few).size(criterion) if own else np.inf
         heavy = self.heavy_tails(criterion)
         notes = []
-        if heavy and (n > 3 * self.plain.size(Precision(criterion.eps, relative=criterion.relative))):
+        if heavy and (n > 1.25 * self.plain.size(Precision(criterion.eps, relative=criterion.relative))):
             notes.append(
                 f"The prior of {advice.listed(heavy)} is heavy-tailed, so n is set by rare, extreme studies, "
                 f"which were oversampled and weighted. {self._precision_instead(criterion)}"

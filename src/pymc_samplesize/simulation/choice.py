@@ -33,6 +33,14 @@ def fit_on(block: Block, rung: Rung, sample: Simulated, tick: Callable[[], None]
     return block.toolbox[rung].fit(sample.data, sample.start, sample.keys, tick)
 
 
+def unreliable(n: int, fits: Fits, target: str) -> ModelError:
+    return ModelError(
+        f"At n = {n:,}, {(~fits.ok).sum()} of {len(fits)} simulated studies could not be fitted reliably by "
+        f"any engine (poor R-hat or divergences for {target}). The real analysis would meet the same trouble: "
+        "identify or reparametrise the model, tighten vague priors, or give a design_prior."
+    )
+
+
 def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], None]) -> Choice:
     """The fastest rung that passes, from ``least`` on, which is what failed checks have called for."""
     if asked == "pymc":
@@ -55,6 +63,9 @@ def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], No
                 f'The {asked} engine needs JAX, which cannot fit this model: {error}. Use engine="auto".'
             ) from error
         return Choice(Rung.PYMC, f"JAX cannot fit this model: {error}")
+    # Where NUTS fails too, stop now, and not after hundreds of its slowest runs.
+    if choice.rung == Rung.PYMC and (fits := fit_on(block, Rung.PYMC, block.sample(4), tick)).ok.sum() < 2:
+        raise unreliable(block.layout.n, fits, block.layout.reading.target.name)
     return choice
 
 

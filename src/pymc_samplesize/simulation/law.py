@@ -70,12 +70,12 @@ def _deconvolved(values: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> 
     x, w, spread = np.log(values[usable]), weights[usable], np.sqrt(noise[usable]) / values[usable]
     order = np.argsort(x, kind="stable")
     ranks = np.cumsum(w[order]) - w[order] / 2
-    noisier, halves = np.r_[x - spread, x + spread], np.r_[w, w] / 2
+    noisier, halves = np.r_[x + np.log1p(-spread.clip(max=0.9)), x + np.log1p(spread)], np.r_[w, w] / 2
     wide = np.argsort(noisier, kind="stable")
-    centre = np.interp(w.sum() / 2, ranks, x[order])
-    near = x[order] - centre
-    far = np.interp(ranks, np.cumsum(halves[wide]) - halves[wide] / 2, noisier[wide]) - centre
-    x[order] = centre + np.sort(np.sign(near) * np.sqrt((2 * near**2 - far**2).clip(0)))
+    near, far = x[order], np.interp(ranks, np.cumsum(halves[wide]) - halves[wide] / 2, noisier[wide])
+    centre, moved = (np.interp(w.sum() / 2, ranks, each) for each in (near, far))
+    distance = np.sqrt((2 * (near - centre) ** 2 - (far - moved) ** 2).clip(0))
+    x[order] = 2 * centre - moved + np.sort(np.sign(near - centre) * distance)
     mended = values.copy()
     mended[usable] = np.exp(x)
     return mended

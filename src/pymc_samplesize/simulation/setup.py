@@ -66,6 +66,13 @@ class Setup:
         return [name for name, shape in shapes.items() if later.get(name) == shape]
 
     @property
+    def compiles_once(self) -> bool:
+        first = self.growth.first
+        return self.growth.proportional or (
+            not self.growth.local and self.growth.at(2 * first.n).reading is first.reading
+        )
+
+    @property
     def parameters_grow(self) -> bool:
         return len(self.lasting) < len(self.growth.first.reading.parameters.names)
 

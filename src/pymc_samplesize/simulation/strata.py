@@ -71,7 +71,7 @@ class Stratified:
         is_cheap = all(map(parameters.draws_quickly, parameters.names))
         pool = _GROUP * (int(np.clip(4096 // parameters.size, 8, 48)) if is_cheap else 4)
         groups = size // _GROUP
-        theta, weights = Proposal(prior, self._tails).draw(groups * pool, rng)
+        theta, weights = Proposal(prior, self._tails).draw(groups * pool, rng, groups)
         cells = (
             np.searchsorted(self._edges, self._scores(theta, rng)) + np.arange(groups * pool) // pool * _GROUP
         )

@@ -13,9 +13,10 @@ from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.results import advice
 from pymc_samplesize.simulation import checks
 from pymc_samplesize.simulation.block import BLOCK, Block
-from pymc_samplesize.simulation.choice import Choice, choose
+from pymc_samplesize.simulation.choice import Choice, choose, unreliable
 from pymc_samplesize.simulation.law import SimulatedLaw
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
@@ -78,9 +79,12 @@ class Studies:
     def choice(self, n: int) -> Choice:
         if n not in self._sizes:
             self._progress.update(f"Choosing an engine at n = {n:,}", 0, 1)
-            self._sizes[n] = _Size(
-                choose(self.block(n, 0), self.setup.engine, self._least, self._progress.tick)
-            )
+            # More groups are as far from Gaussian as fewer, and to try again would cost a compilation.
+            earlier = [size.choice for size in self._sizes.values() if size.choice.rung.engine == "hmc"]
+            least = self._least
+            if earlier and self.setup.parameters_grow and not least:
+                least = Choice(Rung.SHORT_CHAINS, earlier[0].reason)
+            self._sizes[n] = _Size(choose(self.block(n, 0), self.setup.engine, least, self._progress.tick))
         return self._sizes[n].choice
 
     def findings(self, n: int) -> dict[str, Any]:
@@ -129,12 +133,8 @@ class Studies:
         results = Results.join(self._sizes[n].pieces)
         share = results.weights @ np.isinf(results.fits.variance).any(axis=1) / results.weights.sum()
         if share > (0 if criterion.moments else _MOST_DOUBTFUL):
-            raise ModelError(
-                f"{self.setup.growth.first.reading.target.name} is a ratio whose denominator can be near 0 in "
-                f"{share:.1%} of studies of n = {n:,}. Its posterior then has no variance, though a few draws "
-                "would give a number. Plan for a log scale or a difference, use an interval criterion such as "
-                "ALC, or give a design_prior that keeps the denominator clear of 0."
-            )
+            name = self.setup.growth.first.reading.target.name
+            raise advice.no_variance(name, f"in {share:.1%} of studies of n = {n:,}")
 
     def check_engine(self, n: int) -> None:
         """Look for missed modes, and compare cheap fits with thorough ones. Raises ``CheckFailed``."""
@@ -151,11 +151,7 @@ class Studies:
         influence = results.weights * np.nan_to_num(fits.variance, posinf=0).max(axis=1)
         shares = [x[~fits.ok].sum() / (x.sum() or 1) for x in (results.weights, influence)]
         if (~fits.ok).sum() > 1 and min(shares[0] * 2, shares[1]) > _MOST_DOUBTFUL:
-            raise ModelError(
-                f"At n = {n:,}, {(~fits.ok).sum()} of {len(fits)} simulated studies could not be fitted reliably "
-                f"by any engine (poor R-hat or divergences for {name}). The real analysis would meet the same "
-                "trouble: identify or reparametrise the model, tighten vague priors, or give a design_prior."
-            )
+            raise unreliable(n, fits, name)
         found = checks.calibration(fits, results.truth, results.weights) if self.setup.priors_agree else None
         self.findings(n)["calibration"] = found
         if found and not found.passed:

@@ -71,8 +71,8 @@ class Proposal:
     def __init__(self, prior: DesignPrior, tails: Sequence[Tail] = ()) -> None:
         self.prior, self.tails = prior, tails
 
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
-        """True values, and weights whose mean is 1."""
+    def draw(self, size: int, rng: np.random.Generator, groups: int = 1) -> tuple[Values, np.ndarray]:
+        """True values, and weights whose mean is 1. Each of the consecutive groups covers the tails evenly."""
         if not self.tails:
             return self.prior.draw(size, rng), np.ones(size)
         weights, share = np.ones(size), min(0.4, 0.7 / len(self.tails))
@@ -80,13 +80,16 @@ class Proposal:
         fixed = {tail.marginal.name: np.array(plain[tail.marginal.name], dtype=float) for tail in self.tails}
         for marginal in {id(tail.marginal): tail.marginal for tail in self.tails}.values():
             own = [tail for tail in self.tails if tail.marginal is marginal]
-            upper, probability = rng.random(size) < 0.5, (1 - rng.random(size)) / 2
-            component = rng.random(size) // share
+            slots = rng.permuted(np.tile(np.arange(size // groups), (groups, 1)), axis=1).ravel()
+            even = (slots + rng.random(size)) * groups / size
+            rest = 1 - share * len(own)
+            upper, probability = even > rest / 2, np.minimum(even, rest - even).clip(1e-300) / rest
+            component, position = np.divmod((even - rest) / share, 1)
             for i, tail in enumerate(own):
                 chosen = component == i
                 upper[chosen] = tail.upper
-                probability[chosen] = _SHALLOWEST * (tail.depth / _SHALLOWEST) ** rng.random(chosen.sum())
-            density = np.full(size, 1 - share * len(own))
+                probability[chosen] = _SHALLOWEST * (tail.depth / _SHALLOWEST) ** position[chosen]
+            density = np.full(size, rest)
             for tail in own:
                 inside = (upper == tail.upper) & (probability >= tail.depth) & (probability <= _SHALLOWEST)
                 density += inside * share / (probability * np.log(_SHALLOWEST / tail.depth))

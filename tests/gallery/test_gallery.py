@@ -1,0 +1,104 @@
+"""Every kind of model in the gallery, against the truth behind its data and against long NUTS runs."""
+
+import numpy as np
+import nutpie
+import pymc as pm
+import pytensor
+import pytest
+from gallery_models import CASES
+
+import pymc_samplesize as pss
+from pymc_samplesize.designs.simulated import contained
+from pymc_samplesize.simulation.block import Simulated
+from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.progress import Progress
+from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.simulation.studies import Studies
+
+
+def design_of(case):
+    model = case.build(case.template) if case.template else case.build
+    return pss.Design(model, case.target, random_seed=3, progressbar=False, **case.options)
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.engine != "pymc"])
+def test_posteriors_are_calibrated(name):
+    case = CASES[name]
+    tree = design_of(case).simulate(case.n, datasets=512)
+    summary = tree["posterior_summary"]
+    squares = (summary["truth"] - summary["mean"]) ** 2 / summary["variance"]
+    error = squares.std("dataset") / np.sqrt(512)
+    assert (abs(squares.mean("dataset") - 1) < 4 * error).all()
+    assert tree["sample_stats"]["passed"].mean() > 0.99
+    assert (tree["sample_stats"]["engine"] != "pymc").mean() > 0.99
+
+
+def our_fits(case, count):
+    """Data sets row by row, by observed variable, and the variances from the engine that auto picks."""
+    setup = design_of(case)._simulated._setup
+    with contained():
+        studies = Studies(setup, Plain(), Progress(False))
+        block = studies.block(case.n, 1)
+        data, _ = simulate(block.layout, block.theta, Form(), np.random.default_rng(5))
+        at = np.arange(count)
+        sample = Simulated(data.take(at), at, block.z[at], at * 7919 + 1, 1.0)
+        fits = block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None)
+    outcomes = {}
+    for sized, tiles in zip(block.layout.parts, data.parts, strict=True):
+        for name, y in zip(sized.part.names, tiles.outcomes, strict=True):
+            rows = y.reshape(len(y), -1, *y.shape[3:])[:, : sized.rows]
+            outcomes[name] = rows[:, 0] if sized.part.whole else rows
+    elements = len(setup.labels)
+    return outcomes, fits.variance[:, :elements], fits.noise[:, :elements]
+
+
+def nuts_variances(case, outcomes, count):
+    """From the analyst's own model, built at the full size. Returns the variances and their noise."""
+    model = case.build(case.n)
+    with model:
+        target = case.target(model) if callable(case.target) else model[case.target]
+        name = pm.Deterministic("wanted", target).name
+    for i, rv in enumerate(model.observed_RVs):
+        shared = pytensor.shared(outcomes[rv.name][0].astype(rv.type.dtype), name=f"seen{i}")
+        value = model.rvs_to_values[rv]
+        swapped = pm.dims.as_xtensor(shared, dims=value.type.dims) if hasattr(value.type, "dims") else shared
+        model.rvs_to_values[rv] = swapped
+        model.values_to_rvs[swapped] = model.values_to_rvs.pop(value)
+    compiled = nutpie.compile_pymc_model(model, var_names=[name])
+    variances = []
+    for i in range(count):
+        data = {f"seen{j}": outcomes[rv.name][i] for j, rv in enumerate(model.observed_RVs)}
+        trace = nutpie.sample(
+            compiled.with_data(**data),
+            draws=3000,
+            tune=500,
+            chains=2,
+            seed=i,
+            target_accept=0.9,
+            progress_bar=False,
+        )
+        variances.append(trace["posterior"][name].values.reshape(2, 3000, -1).var(axis=1))
+    variances = np.array(variances)
+    return variances.mean(axis=1), (variances[:, 0] - variances[:, 1]) ** 2 / 4
+
+
+def mean_and_sd(variances, noise):
+    return np.array([variances.mean(axis=0), np.sqrt((variances.var(axis=0) - noise.mean(axis=0)).clip(0))])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_variances_match_long_nuts_runs(name):
+    """The mean of u² within 3% and its SD within 8%, or within 3 bootstrap errors of the paired ratio."""
+    case, count = CASES[name], 24 if CASES[name].engine == "pymc" else 48
+    outcomes, *ours = our_fits(case, count)
+    theirs = nuts_variances(case, outcomes, count)
+
+    def gap(at):
+        return mean_and_sd(*(x[at] for x in ours)) - mean_and_sd(*(x[at] for x in theirs))
+
+    reference = mean_and_sd(*theirs)
+    error = np.std([gap(at) for at in np.random.default_rng(0).integers(count, size=(200, count))], axis=0)
+    found = gap(slice(None))
+    print(name, (found / reference).round(3).ravel(), "±", (error / reference).round(3).ravel())
+    assert (np.abs(found) <= np.maximum(np.array([[0.03], [0.08]]) * reference, 3 * error)).all()
