@@ -130,9 +130,7 @@ def test_bad_arguments(call, message):
         call()
 
 
-@pytest.mark.parametrize(
-    ("alpha", "criterion", "moment"), [(1, pss.APVC(0.1), "mean"), (2, pss.VPVC(0.1), "SD")]
-)
+@pytest.mark.parametrize(("alpha", "criterion", "moment"), [(1, pss.APVC(0.1), "mean"), (2, pss.VPVC(0.1), "SD")])
 def test_infinite_moments_are_refused_with_a_line_that_works(alpha, criterion, moment):
     priors = {"alpha": alpha, "beta": 1, "prior_n": 1}
     with pytest.raises(pss.Unreachable, match=f"'variance' has alpha={alpha}, so the {moment}") as refusal:

@@ -49,12 +49,8 @@ def test_bernoulli(prior, n, relative):
 @pytest.mark.parametrize("prior", [0.003, 2.5, (0.05, 0.5), (6.25, 2.5), (900, 30)])
 def test_poisson(prior, n, relative):
     fixed, s = np.isscalar(prior), np.arange(50_000)
-    design = pss.PoissonDesign(
-        0.4, 3, design_prior=prior if fixed else stats.gamma(prior[0], 0, 1 / prior[1])
-    )
-    mass = (
-        stats.poisson.pmf(s, n * prior) if fixed else stats.nbinom.pmf(s, prior[0], prior[1] / (prior[1] + n))
-    )
+    design = pss.PoissonDesign(0.4, 3, design_prior=prior if fixed else stats.gamma(prior[0], 0, 1 / prior[1]))
+    mass = stats.poisson.pmf(s, n * prior) if fixed else stats.nbinom.pmf(s, prior[0], prior[1] / (prior[1] + n))
     check_discrete(law_of(design, n, relative), 1 / (0.4 + s) if relative else (0.4 + s) / (3 + n) ** 2, mass)
 
 

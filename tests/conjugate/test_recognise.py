@@ -15,8 +15,7 @@ from pymc_samplesize.model.recognise import recognise
 Y = np.array([1, 0, 1, 1])
 X = np.array([1.0, 2.0, 0.5, 1.0])
 poisson, bernoulli, normal, exponential = (
-    partial(likelihood, "y", observed=Y)
-    for likelihood in (pm.Poisson, pm.Bernoulli, pm.Normal, pm.Exponential)
+    partial(likelihood, "y", observed=Y) for likelihood in (pm.Poisson, pm.Bernoulli, pm.Normal, pm.Exponential)
 )
 
 
@@ -103,9 +102,7 @@ LOOKALIKES = {
     "bounded transform": lambda: poisson(rate(default_transform=transforms.Interval(1, 4))),
     "added transform": lambda: poisson(rate(transform=transforms.log)),
     "positive mean": lambda: normal(pm.Normal("t", transform=transforms.log), 1),
-    "bounded uniform": lambda: bernoulli(
-        pm.Uniform("t", 0, 1, default_transform=transforms.Interval(0, 0.5))
-    ),
+    "bounded uniform": lambda: bernoulli(pm.Uniform("t", 0, 1, default_transform=transforms.Interval(0, 0.5))),
     "hyperprior": lambda: poisson(pm.Gamma("t", pm.Exponential("a", 1), 3)),
     "unnamed hyperprior": lambda: poisson(pm.Gamma("t", pm.Exponential.dist(1), 3)),
     "prior from the rows": lambda: poisson(pm.Gamma("t", (y := pm.Data("seen", Y)).mean(), 3), observed=y),
@@ -154,9 +151,7 @@ def test_lookalikes_are_not_recognised(name):
 def test_nested_names():
     with pm.Model("site") as model:
         poisson(rate())
-    assert closed_form_design(recognise(model, "site::t", None), 1).sample_size(pss.APVC(1)).sizes == {
-        "site::y": 1
-    }
+    assert closed_form_design(recognise(model, "site::t", None), 1).sample_size(pss.APVC(1)).sizes == {"site::y": 1}
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import pymc as pm
 import pytest
 import xarray as xr
 from scipy import stats
-from small_models import design, linear, linear_variance, variance_at
 
 import pymc_samplesize as pss
+from small_models import design, linear, linear_variance, variance_at
 
 ARMS = np.array([0.0, 1.0])
 

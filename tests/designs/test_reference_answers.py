@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytest
-import reference_models
-from small_models import design
 
 import pymc_samplesize as pss
+import reference_models
+from small_models import design
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "closed_forms.json").read_text())["cases"]
 REGULAR = [answer for answer in reference_models.ANSWERS if answer[0] != "cluster"]
@@ -98,10 +98,7 @@ def test_interval_covers_the_exact_size(criterion):
     model, _ = conjugate("exponential", {"a": 5, "b": 10})
     exact = pss.ExponentialDesign(5, 10).sample_size(criterion).n
     intervals = np.array(
-        [
-            design(model, engine="importance", random_seed=seed).sample_size(criterion).n_interval
-            for seed in range(40)
-        ]
+        [design(model, engine="importance", random_seed=seed).sample_size(criterion).n_interval for seed in range(40)]
     )
     covered = ((intervals[:, 0] <= exact) & (exact <= intervals[:, 1])).sum()
     print(covered, "of 40 intervals cover; mean centre", intervals.mean() / exact)

@@ -5,9 +5,9 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import integrate, optimize, special, stats
-from small_models import design, linear, linear_variance, pasted, variance_at
 
 import pymc_samplesize as pss
+from small_models import design, linear, linear_variance, pasted, variance_at
 
 
 def logistic(prior_sd):
@@ -25,9 +25,7 @@ def test_vague_prior_is_explained_and_each_pasted_line_works():
         design(model).sample_size(pss.Precision(0.05))
     from_data, typical = pasted(refusal.value)
     at_zero = 4 / x.var() / 0.05**2
-    assert design(model, design_prior=typical).sample_size(pss.Precision(0.05)).n == pytest.approx(
-        at_zero, rel=0.05
-    )
+    assert design(model, design_prior=typical).sample_size(pss.Precision(0.05)).n == pytest.approx(at_zero, rel=0.05)
     assert at_zero < design(model, design_prior=from_data).sample_size(pss.Precision(0.05)).n < 3 * at_zero
 
 
@@ -58,14 +56,14 @@ def heavy_tailed(prior):
 
 def test_heavy_tail_is_oversampled():
     def mean_variance(n):
-        return integrate.quad(
-            lambda t: stats.halfcauchy.pdf(np.exp(t)) * np.exp(t) / (1 + n / np.exp(2 * t)), -20, 40
-        )[0]
+        return integrate.quad(lambda t: stats.halfcauchy.pdf(np.exp(t)) * np.exp(t) / (1 + n / np.exp(2 * t)), -20, 40)[
+            0
+        ]
 
     plan = design(heavy_tailed(pm.Normal)).sample_size(pss.APVC(0.1))
     assert plan.n == pytest.approx(optimize.brentq(lambda n: mean_variance(n) - 0.01, 10, 1e6), rel=0.03)
     text = " ".join(str(plan).split())
-    assert "'sigma' is heavy-tailed" in text
+    assert "tail of the prior of 'sigma'" in text
     assert "Precision(eps=0.1)" in text
 
 
@@ -142,9 +140,7 @@ def test_both_modes_count(mean):
     weights = special.softmax(-((grid - mean) ** 2) / 2 - n * (averages[:, None] - grid**2) ** 2 / 2, axis=1)
     exact = weights @ grid**2 - (weights @ grid) ** 2
     found = design(squared(mean)).precision(n, datasets=768)
-    assert found["u2_mean"].item() == pytest.approx(
-        exact.mean(), abs=3.5 * exact.std() * np.sqrt(1 / 768 + 1 / 4000)
-    )
+    assert found["u2_mean"].item() == pytest.approx(exact.mean(), abs=3.5 * exact.std() * np.sqrt(1 / 768 + 1 / 4000))
     assert found["u2_sd"].item() == pytest.approx(exact.std(), rel=0.2)
 
 
@@ -158,7 +154,7 @@ def test_an_unidentified_sign_is_unreachable():
 def test_flat_prior_needs_a_design_prior(flat):
     with pm.Model() as model:
         pm.Normal("y", flat("effect"), 2, observed=[0.0])
-    with pytest.raises(pss.ModelError, match='design_prior={"effect"'):
+    with pytest.raises(pss.ModelError, match=r'design_prior=\{"effect"'):
         design(model)
     assert design(model, design_prior={"effect": 30}).sample_size(pss.APVC(0.21)).n == 91
 
@@ -289,9 +285,7 @@ def test_irregular_model_is_not_judged_by_its_fisher_information():
     with pm.Model() as model:
         pm.Uniform("y", 0, pm.Pareto("effect", 5, 1), observed=[0.5])
     found = design(model).precision(30, datasets=128)["u2_mean"].item()
-    top = np.maximum(
-        1, stats.pareto(5).rvs(10**6, random_state=0) * stats.beta(30, 1).rvs(10**6, random_state=1)
-    )
+    top = np.maximum(1, stats.pareto(5).rvs(10**6, random_state=0) * stats.beta(30, 1).rvs(10**6, random_state=1))
     assert found == pytest.approx(np.mean(top**2) * 35 / 34**2 / 33, rel=0.2)
 
 

@@ -43,11 +43,7 @@ def arm_age(n):
 
 def predictor(n, base=0.0, scale=0.5):
     arm, age = arm_age(n)
-    return (
-        pm.Normal("base", base, scale)
-        + pm.Normal("effect", 0, scale) * arm
-        + pm.Normal("slope", 0, 0.3) * age
-    )
+    return pm.Normal("base", base, scale) + pm.Normal("effect", 0, scale) * arm + pm.Normal("slope", 0, 0.3) * age
 
 
 @case()
@@ -85,11 +81,7 @@ def logistic_with_data_and_dims(n):
         arm = pm.Data("arm", frame["arm"].astype(bool), dims="person")
         age = pm.Data("age", 50 + 10 * frame["age"], dims="person")
         effect = pm.Normal("effect", 0.3, 0.4)
-        eta = (
-            pm.StudentT("base", nu=7, sigma=0.7)
-            + effect * arm
-            + pm.Normal("slope", 0, 0.3) * (age - age.mean()) / 10
-        )
+        eta = pm.StudentT("base", nu=7, sigma=0.7) + effect * arm + pm.Normal("slope", 0, 0.3) * (age - age.mean()) / 10
         p = pm.Deterministic("p", pm.math.invlogit(eta), dims="person")
         pm.Deterministic("odds_ratio", pm.math.exp(effect))
         pm.Bernoulli("y", p, observed=np.zeros(n, int), dims="person")
@@ -163,9 +155,7 @@ def censored_gamma_with_free_shape(n):
 @case()
 def truncated_normal(n):
     with pm.Model() as model:
-        pm.TruncatedNormal(
-            "y", predictor(n, 1.5), pm.LogNormal("sigma", -0.3, 0.2), lower=0, observed=np.ones(n)
-        )
+        pm.TruncatedNormal("y", predictor(n, 1.5), pm.LogNormal("sigma", -0.3, 0.2), lower=0, observed=np.ones(n))
     return model
 
 
@@ -181,9 +171,7 @@ def ordered_mixture(n):
     with pm.Model() as model:
         ordered = pm.distributions.transforms.ordered
         means = pm.Normal("means", [-2, 2], 0.7, transform=ordered, initval=[-1, 1])
-        pm.NormalMixture(
-            "y", pm.Dirichlet("w", [6, 6]), means, pm.LogNormal("sigma", 0, 0.2), observed=np.zeros(n)
-        )
+        pm.NormalMixture("y", pm.Dirichlet("w", [6, 6]), means, pm.LogNormal("sigma", 0, 0.2), observed=np.zeros(n))
     return model
 
 
@@ -201,9 +189,7 @@ def ordinal(n):
 @case(n=120)
 def categorical(n):
     with pm.Model() as model:
-        scores = (
-            pm.Normal("base", 0, 0.5, shape=2) + pm.Normal("effect", 0, 0.7, shape=2) * arm_age(n)[1][:, None]
-        )
+        scores = pm.Normal("base", 0, 0.5, shape=2) + pm.Normal("effect", 0, 0.7, shape=2) * arm_age(n)[1][:, None]
         p = pm.math.softmax(pt.concatenate([pt.zeros((n, 1)), scores], axis=1), axis=1)
         pm.Categorical("y", p=p, observed=np.zeros(n, int))
     return model
@@ -355,9 +341,7 @@ def growing_centred_sites_in_a_table(n):
     with pm.Model(coords={"site": range(n), "visit": range(5)}) as model:
         centre = pm.Normal("base") + pm.Normal("effect") * (np.arange(n) % 2)
         level = pm.Normal("level", centre, pm.HalfStudentT("tau", 4, 0.5), dims="site")
-        pm.Normal(
-            "y", level[:, None], pm.Gamma("sigma", 8, 8), observed=np.zeros((n, 5)), dims=("site", "visit")
-        )
+        pm.Normal("y", level[:, None], pm.Gamma("sigma", 8, 8), observed=np.zeros((n, 5)), dims=("site", "visit"))
     return model
 
 

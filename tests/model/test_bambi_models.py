@@ -4,9 +4,9 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
-from small_models import design
 
 import pymc_samplesize as pss
+from small_models import design
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -29,7 +29,7 @@ def test_default_priors_are_frozen_and_shown():
     model = bmb.Model("y ~ x + arm", DATA)
     plan = design(model, "x", design_prior=KNOWN).sample_size(pss.APVC(0.02))
     assert plan.n == pytest.approx(least_squares_variance(DATA, 1) / 0.02**2, rel=0.02)
-    assert "sigma ~ HalfStudentT(4" in str(plan)
+    assert "sigma ~ HalfStudentT(nu: 4" in str(plan)
     assert not model.built
 
 
@@ -45,9 +45,7 @@ def test_intercept_is_the_one_that_bambi_reports():
         4000, datasets=64
     )
     summary = tree["posterior_summary"]
-    assert summary["variance"].mean().item() == pytest.approx(
-        least_squares_variance(DATA, 0) / 4000, rel=0.03
-    )
+    assert summary["variance"].mean().item() == pytest.approx(least_squares_variance(DATA, 0) / 4000, rel=0.03)
     assert abs(summary["mean"].mean().item()) < 0.1
 
 

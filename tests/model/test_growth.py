@@ -5,18 +5,16 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from small_models import design, linear, linear_variance, variance_at
 
 import pymc_samplesize as pss
+from small_models import design, linear, linear_variance, variance_at
 
 
 def test_as_many_rows_as_groups_and_predictors():
     x, group = np.random.default_rng(0).normal(size=(3, 3)), np.array([0, 0, 2])
     with pm.Model() as model:
         slopes = pm.Normal("effect", shape=3)
-        pm.Normal(
-            "y", x @ (slopes * np.array([1, 2, 3])) + pm.Normal("g", shape=3)[group], 1, observed=np.zeros(3)
-        )
+        pm.Normal("y", x @ (slopes * np.array([1, 2, 3])) + pm.Normal("g", shape=3)[group], 1, observed=np.zeros(3))
     matrix = np.column_stack([x * [1, 2, 3], np.eye(3)[group]])
     exact = np.diag(np.linalg.inv(10 * matrix.T @ matrix + np.eye(6)))[:3]
     np.testing.assert_allclose(design(model).precision(30, datasets=8)["u2_mean"][0], exact, rtol=1e-6)
@@ -133,9 +131,7 @@ def test_groups_that_the_pilot_lacked_get_new_effects():
     levels = design(sites("long"), design_prior=pilot).simulate(8, datasets=256)["prior"]["levels"]
     assert (levels.sel(site=[0, 2]) == 9).all()
     assert levels.sel(site=[1, 3]).mean().item() == pytest.approx(3, abs=0.1)
-    grown = design(sites("long"), design_prior=pilot, grow="site").simulate(6, datasets=256)["prior"][
-        "levels"
-    ]
+    grown = design(sites("long"), design_prior=pilot, grow="site").simulate(6, datasets=256)["prior"]["levels"]
     assert grown.mean().item() == pytest.approx(3, abs=0.1)
 
 

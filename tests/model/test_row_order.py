@@ -42,9 +42,7 @@ def test_a_few_rows_have_the_moments_of_the_table():
 
 def test_weighted_rows_do_not_miss_a_rare_level():
     rare, x = np.arange(20_000) < 2, np.random.default_rng(0).normal(size=20_000)
-    (level, _), weights = RowTable([rare, x], 20_000).weighted(
-        10**6, 256, 50, np.random.default_rng(1), repeat=True
-    )
+    (level, _), weights = RowTable([rare, x], 20_000).weighted(10**6, 256, 50, np.random.default_rng(1), repeat=True)
     np.testing.assert_allclose((level * weights).sum(axis=1), 100, rtol=0.1)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytest
-from small_models import design, linear, linear_variance
 
 import pymc_samplesize as pss
 from pymc_samplesize.engines.importance import ImportanceEngine
+from small_models import design, linear, linear_variance
 
 ARMS = np.array([0.0, 1.0])
 
@@ -35,9 +35,7 @@ def test_single_failures_go_on_and_none_is_dropped(monkeypatch):
     tree = design(linear(ARMS)).simulate(40, datasets=100)
     assert (tree["sample_stats"]["engine"] == "hmc").sum() == 10
     assert tree["sample_stats"]["passed"].all()
-    np.testing.assert_allclose(
-        tree["posterior_summary"]["variance"], linear_variance(np.resize(ARMS, 40)), rtol=0.3
-    )
+    np.testing.assert_allclose(tree["posterior_summary"]["variance"], linear_variance(np.resize(ARMS, 40)), rtol=0.3)
 
 
 def test_chains_that_cannot_cross_between_modes_are_refused():

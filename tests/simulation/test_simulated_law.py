@@ -33,9 +33,7 @@ def test_weights_act_as_repeats(pairs, probability):
     law = SimulatedLaw(values[:, None], np.zeros((len(values), 1)), counts * 1.0)
     repeated = np.repeat(values, counts)
     assert law.mean().item() == pytest.approx(repeated.mean())
-    assert law.quantile(probability).item() == np.quantile(
-        repeated, probability - 1e-10, method="inverted_cdf"
-    )
+    assert law.quantile(probability).item() == np.quantile(repeated, probability - 1e-10, method="inverted_cdf")
 
 
 def test_standard_error_respects_groups():

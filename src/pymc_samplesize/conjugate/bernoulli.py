@@ -38,9 +38,7 @@ class Bernoulli(CountFamily):
         weight = self.alpha + self.beta + n
         if relative:
             rule, failures = counts.successes_rule(self.p, n)
-            return rule.moments(
-                (self.beta + failures) / ((self.alpha + rule.nodes) * (weight[rule.owner] + 1))
-            )
+            return rule.moments((self.beta + failures) / ((self.alpha + rule.nodes) * (weight[rule.owner] + 1)))
         # (alpha + S)(beta + n - S) is a quadratic in S. In the polynomials orthogonal under the law of S
         # its variance is a sum of two positive terms, where raw moments would cancel.
         p, q, rho = self.p.mean, self.p.rest, 1 / self.p.weight

@@ -92,9 +92,7 @@ def _count_rule(
     ones = np.ones_like(mean)
 
     head_owner, head = even_steps(low, ones, np.where(short, high - low + 1, np.maximum(EDGE - low, 0)))
-    tail_owner, tail = even_steps(
-        limit - high, ones, np.where(short, 0, np.maximum(EDGE - (limit - high), 0))
-    )
+    tail_owner, tail = even_steps(limit - high, ones, np.where(short, 0, np.maximum(EDGE - (limit - high), 0)))
     first = np.log(np.maximum(low, 1) / np.maximum(limit - low, 1))
     last = np.log(np.maximum(high, 1) / np.maximum(limit - high, 1))
     step = np.minimum(LOG_STEP, gamma_ratio.STEP_IN_SDS * np.sqrt(variance) * limit / (mean * room))

@@ -46,9 +46,7 @@ class Poisson(CountFamily):
     def chance_limit(self, near: np.ndarray, far: np.ndarray, bound: Values, relative: bool) -> np.ndarray:
         if relative:
             return 1 - counts.events_at_most(self.rate, near, np.floor(1 / bound - self.alpha))
-        return counts.events_at_most(
-            self.rate, far, np.ceil(bound * (self.beta + near) ** 2 - self.alpha) - 1
-        )
+        return counts.events_at_most(self.rate, far, np.ceil(bound * (self.beta + near) ** 2 - self.alpha) - 1)
 
     def v_moments(self) -> tuple[float, float]:
         return self.rate.mean, self.rate.mean / math.sqrt(self.rate.shape)

@@ -45,9 +45,7 @@ class Search:
             return None
         last = self._curve.last_failure(peaks=not self._jagged)
         if self._jagged:
-            last = sawtooth.last_hit(
-                lambda low, high: ~self._limit_passes(low, high), last, 2 * LARGEST_EXACT
-            )
+            last = sawtooth.last_hit(lambda low, high: ~self._limit_passes(low, high), last, 2 * LARGEST_EXACT)
         return int(last) + 1 if last < limit else None
 
     def first_pass(self) -> int:

@@ -58,9 +58,7 @@ class BaseDesign(ABC):
             raise ValueError("n is empty. Give one size or a list of sizes.")
         return self._precision(sizes, None if datasets is None else arguments.count("datasets", datasets, 2))
 
-    def simulate(
-        self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None
-    ) -> "xr.DataTree":
+    def simulate(self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
         """Simulate and fit studies of size ``n``.
 
         Parameters

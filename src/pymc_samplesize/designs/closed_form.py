@@ -170,12 +170,8 @@ class PoissonDesign(ClosedFormDesign):
     447
     """
 
-    def __init__(
-        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
-    ):
-        super().__init__(
-            Poisson(target="rate", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed
-        )
+    def __init__(self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None):
+        super().__init__(Poisson(target="rate", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed)
 
 
 class ExponentialDesign(ClosedFormDesign):
@@ -197,9 +193,7 @@ class ExponentialDesign(ClosedFormDesign):
     946
     """
 
-    def __init__(
-        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
-    ):
+    def __init__(self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None):
         family = Exponential(target="rate", **_positive(alpha=alpha, beta=beta))
         super().__init__(family, design_prior, random_seed)
 
@@ -223,12 +217,8 @@ class BernoulliDesign(ClosedFormDesign):
     2088
     """
 
-    def __init__(
-        self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None
-    ):
-        super().__init__(
-            Bernoulli(target="p", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed
-        )
+    def __init__(self, alpha: float, beta: float, *, design_prior: Any = None, random_seed: arguments.Seed = None):
+        super().__init__(Bernoulli(target="p", **_positive(alpha=alpha, beta=beta)), design_prior, random_seed)
 
 
 class NormalDesign(ClosedFormDesign):

@@ -161,9 +161,7 @@ class Design(BaseDesign):
             toolbox = Toolbox(layout.reading)
         outcomes = np.concatenate([y.ravel() for s in layout.parts for y in s.part.template_outcomes])
         if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.part.is_count for s in layout.parts):
-            raise ModelError(
-                'design_prior="posterior" needs real data, but the observed values are all the same.'
-            )
+            raise ModelError('design_prior="posterior" needs real data, but the observed values are all the same.')
         return own_posterior(layout, toolbox, setup.rng(9))
 
     def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan:

@@ -44,11 +44,7 @@ class SimulatedDesign(BaseDesign):
 
     def _check_that_it_simulates(self) -> None:
         setup = self._setup
-        layout = (
-            setup.growth.at(min(setup.growth.first.n, 200))
-            if setup.growth.proportional
-            else setup.growth.first
-        )
+        layout = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.proportional else setup.growth.first
         rng = setup.rng(8)
         theta = setup.prior(layout).draw(2, rng)
         names = advice.listed([name for sized in layout.parts for name in sized.part.names])
@@ -56,18 +52,14 @@ class SimulatedDesign(BaseDesign):
             simulate_with(setup.simulator, layout, theta, rng)
             return
         try:
-            simulate(
-                layout, {name: x[-2:] for name, x in layout.reading.parameters.probes.items()}, Form(), rng
-            )
+            simulate(layout, {name: x[-2:] for name, x in layout.reading.parameters.probes.items()}, Form(), rng)
         except NotImplementedError as error:
             raise ModelError(
                 f"The likelihood of {names} cannot draw values, so studies cannot be simulated. Give the "
                 "distribution random= or dist=, or pass simulator=lambda values, n, rng: ... to Design."
             ) from error
         except IndexError as error:
-            raise ModelError(
-                f"A covariate of {names} indexes a group that the model lacks: {error}"
-            ) from error
+            raise ModelError(f"A covariate of {names} indexes a group that the model lacks: {error}") from error
 
     @contextmanager
     def _working(self) -> Iterator[Progress]:
@@ -105,6 +97,4 @@ class SimulatedDesign(BaseDesign):
             return evidence.simulations(studies, n, results)
 
         with self._working() as progress:
-            return until_checks_pass(
-                self._setup.with_truth(truth) if truth else self._setup, Plain(), progress, work
-            )
+            return until_checks_pass(self._setup.with_truth(truth) if truth else self._setup, Plain(), progress, work)

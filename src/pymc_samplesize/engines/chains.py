@@ -10,16 +10,14 @@ def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
     """Of draws (data sets, 2, draws, elements), from the variance of the means of batches of them."""
     count = draws.shape[2]
     length = max(2, count // 8)
-    batches = (
-        draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
-    )
+    batches = draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
     variance = draws.var(axis=(1, 2))
     return np.where(variance > 0, length * batches.var(axis=1, ddof=1) / variance, 1.0)
 
 
 def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
     """Summarise the target's draws, of shape (data sets, 2, draws, elements)."""
-    fits = Fits.blank(*truth.shape, engine)
+    fits = Fits.blank(*truth.shape, engine=engine)
     means = draws.mean(axis=2)
     # A chain's variance about its own mean is too small by that mean's Monte Carlo variance.
     fits.set_from_halves(means, draws.var(axis=2) + (means[:, :1] - means[:, 1:]) ** 2 / 2)

@@ -53,7 +53,7 @@ class Fits:
     divergences: np.ndarray
 
     @classmethod
-    def blank(cls, datasets: int, targets: int, engine: str = "importance") -> "Fits":
+    def blank(cls, datasets: int, targets: int, *, engine: str = "importance") -> "Fits":
         summaries = {name: np.full((datasets, targets), np.nan) for name in SUMMARIES}
         return cls(
             **summaries,

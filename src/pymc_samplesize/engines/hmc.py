@@ -1,5 +1,6 @@
 """Short batched Markov chains that start at the true values, for what importance sampling cannot fit."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -27,8 +28,8 @@ class Effort:
     length: float
 
 
-EFFORTS = (Effort(20, 80, 1.2), Effort(80, 320, 2.0), Effort(320, 960, 8.0))
-_WIDTH = 16
+EFFORTS = (Effort(20, 80, 1.2), Effort(100, 400, 2.2))
+_WIDTH = 8
 # These checks are loose because a strict one would favour chains that missed a tail.
 _MOST_R_HAT = 1.4
 _LEAST_ACCEPTANCE = 0.4
@@ -55,9 +56,7 @@ class HMCEngine:
             pieces.append(fits[: len(data) - first])
         return Fits.join(pieces)
 
-    def sample(
-        self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]
-    ) -> list[np.ndarray]:
+    def sample(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> list[np.ndarray]:
         """Draws of z with their log density, acceptance and divergence, each as (data sets, 2, draws, ...)."""
         effort = self._effort
         arrays = [_padded(part.take(data.index).arrays, len(data)) for part in data.parts]
@@ -75,7 +74,15 @@ class HMCEngine:
                 taken = segment * SEGMENT + np.arange(SEGMENT)
                 rates = np.where(taken < effort.warm_up, 1.5 / np.sqrt(taken + 3), 0.0)
                 positions, log_step, draws = self._kernel.advance(
-                    seeds, np.asarray(positions), np.asarray(log_step), frame, arrays, segment, steps, rates
+                    seeds,
+                    np.asarray(positions),
+                    np.asarray(log_step),
+                    frame,
+                    arrays,
+                    [part.count for part in data.parts],
+                    segment,
+                    steps,
+                    rates,
                 )
                 if not rates.any():
                     kept.append(draws)
@@ -102,15 +109,13 @@ class HMCEngine:
 
 
 def _padded(arrays: list[np.ndarray], datasets: int) -> list[np.ndarray]:
-    """Round the number of tiles up to one of a few, so that nearby sizes share a compilation."""
-    arrays = [np.broadcast_to(x, (datasets, *x.shape[1:])) for x in arrays]
+    """Put the tiles in a buffer of one of very few sizes. The kernel never reads the rest of it."""
     count = arrays[0].shape[1]
-    step = 2 ** max(0, count.bit_length() - 2)
-    extra = [(0, 0), (0, -count % step)]
-    return [
-        np.pad(x, extra + [(0, 0)] * (x.ndim - 2), mode="edge" if i else "constant")
-        for i, x in enumerate(arrays)
-    ]
+    capacity = 1 if arrays[0].shape[2] == 1 else next(8**i for i in itertools.count(2) if 8**i >= count)
+    buffers = [np.zeros((datasets, capacity, *x.shape[2:]), x.dtype) for x in arrays]
+    for buffer, x in zip(buffers, arrays, strict=True):
+        buffer[:, :count] = x
+    return buffers
 
 
 def _mixing(z: np.ndarray) -> np.ndarray:

@@ -19,17 +19,29 @@ class Frame(NamedTuple):
     ``share`` is the part of each effect's precision that comes from the data, at ``log_scale``.
     """
 
-    share: jax.Array
-    log_scale: jax.Array
-    pull: jax.Array
-    root: jax.Array
+    share: Any
+    log_scale: Any
+    pull: Any
+    root: Any
+
+
+def _over_tiles(z: jax.Array, log_likelihood: Any, arrays: Any, count: jax.Array) -> jax.Array:
+    """The sum over the first ``count`` tiles, to first order in z. As ``count`` is data, n needs no compiling."""
+    at = jax.lax.stop_gradient(z)
+
+    def add(tile: jax.Array, totals: tuple) -> tuple:
+        value, slope = jax.value_and_grad(log_likelihood)(at, *(x[tile] for x in arrays))
+        return totals[0] + value, totals[1] + slope
+
+    value, slope = jax.lax.fori_loop(0, count, add, (jnp.zeros(()), jnp.zeros_like(z)))
+    return value + slope @ (z - at)
 
 
 class HMCKernel:
     def __init__(self, density: Density) -> None:
         self._density = density
         self.centring, self._location_scale = density.centring
-        self.advance = jax.jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None)))
+        self.advance = jax.jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None, None)))
         self.curvature = jax.jit(jax.vmap(self._curvature))
         self.location_scale = jax.jit(jax.vmap(self._location_scale))
 
@@ -41,9 +53,7 @@ class HMCKernel:
             precision = 1 - frame.share + frame.share * ratio**2
             gain = jnp.where(self.centring.centred, ratio, 1.0)
             log_sd = jnp.log(gain**2 / precision) / 2
-            z = location + gain * (
-                w / jnp.sqrt(precision) + frame.pull * (ratio / precision - 1 / jnp.sqrt(precision))
-            )
+            z = location + gain * (w / jnp.sqrt(precision) + frame.pull * (ratio / precision - 1 / jnp.sqrt(precision)))
         return z, log_sd.sum()
 
     def _curvature(self, w: jax.Array, frame: Frame, slope: jax.Array, hessian: jax.Array) -> jax.Array:
@@ -63,6 +73,7 @@ class HMCKernel:
         log_step: jax.Array,
         frame: Frame,
         data: Any,
+        tiles: Any,
         segment: jax.Array,
         steps: jax.Array,
         rates: jax.Array,
@@ -71,9 +82,8 @@ class HMCKernel:
 
         def log_density(position: jax.Array) -> jax.Array:
             z, log_jacobian = self._to_z(frame.root @ position, frame)
-            parts = zip(self._density.log_likelihoods, data, strict=True)
-            likelihood = sum(jax.vmap(f, (None,) + (0,) * len(x))(z, *x).sum() for f, x in parts)
-            return self._density.log_prior(z) + likelihood + log_jacobian
+            parts = zip(self._density.log_likelihoods, data, tiles, strict=True)
+            return self._density.log_prior(z) + log_jacobian + sum(_over_tiles(z, *part) for part in parts)
 
         kernel = blackjax.hmc.build_kernel(divergence_threshold=200)
         unit = jnp.ones(positions.shape[1])
@@ -94,6 +104,7 @@ class HMCKernel:
         # Varied steps break the periods of a fixed path, and let a chain through narrow places.
         jitter = jax.random.uniform(keys[0], (SEGMENT, 2), minval=0.6, maxval=1.3)
         states = jax.vmap(lambda position: blackjax.hmc.init(position, log_density))(positions)
+        draws: tuple
         (states, log_step), draws = jax.lax.scan(
             draw, (states, log_step), (keys[1:].reshape(SEGMENT, 2), jitter, rates)
         )

@@ -117,11 +117,11 @@ class ImportanceEngine:
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
         gaussians, height, converged = find_modes(self.density, data, start)
-        truth = self.target(start)
+        truth, peaks = self.target(start), gaussians.centre.copy()
         fits = self.weigh(data, gaussians, np.flatnonzero(converged), truth, keys)
-        if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~converged & np.isfinite(height))):
+        if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~fits.ok & np.isfinite(height))):
             rest, patient = data.take(at), ImportanceEngine(self.density, self.target, _PATIENT)
-            wide = probed(self.density, rest, gaussians.centre[at])
+            wide = probed(self.density, rest, peaks[at])
             fits[at] = patient.weigh(rest, wide, np.arange(len(at)), truth[at], keys[at])
             fits.roughness[at] = np.inf
         return fits
@@ -199,7 +199,7 @@ class ImportanceEngine:
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
             # The shape of a tail says nothing while even its largest weight is slight.
-            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.01)
+            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.03)
         else:
             expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
             fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)

@@ -25,9 +25,7 @@ class Starts:
 
     def __call__(self, truth: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
         """(data sets, count, size) points, the first of them the truth."""
-        return np.array(
-            [self._for(z, np.random.default_rng(key), count) for z, key in zip(truth, keys, strict=True)]
-        )
+        return np.array([self._for(z, np.random.default_rng(key), count) for z, key in zip(truth, keys, strict=True)])
 
     def _for(self, truth: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
         starts = np.tile(truth, (count, 1))
@@ -38,9 +36,7 @@ class Starts:
             elif i % 4 == 1 and len(truth) > len(self._slices):
                 seed = rng.integers(2**62)
                 for at in self._slices:
-                    start[at] = (
-                        np.random.default_rng(seed).permutation(start[at]) if i > 1 else start[at][::-1]
-                    )
+                    start[at] = np.random.default_rng(seed).permutation(start[at]) if i > 1 else start[at][::-1]
             elif i % 4 == 2:
                 start[:] = rng.normal(size=len(truth))
             else:
@@ -58,9 +54,7 @@ class MultiStartEngine:
     def __init__(self, engine: ImportanceEngine, starts: Starts, count: int) -> None:
         self._engine, self._starts, self._count = engine, starts, count
 
-    def modes(
-        self, data: Batch, start: np.ndarray, keys: np.ndarray
-    ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
+    def modes(self, data: Batch, start: np.ndarray, keys: np.ndarray) -> tuple[Gaussians, np.ndarray, np.ndarray]:
         """The distinct modes that matter, with their Laplace log evidence and their data sets."""
         starts = self._starts(start, keys, self._count).reshape(-1, start.shape[1])
         owners = np.repeat(np.arange(len(data)), self._count)
@@ -73,9 +67,7 @@ class MultiStartEngine:
             rivals = rivals[evidence[rivals] > top - _NEGLIGIBLE]
             while len(rivals):
                 kept.append(rivals[0])
-                offsets = np.linalg.solve(
-                    found.root[rivals[0]], (found.centre[rivals] - found.centre[rivals[0]]).T
-                )
+                offsets = np.linalg.solve(found.root[rivals[0]], (found.centre[rivals] - found.centre[rivals[0]]).T)
                 rivals = rivals[(offsets**2).sum(axis=0) > 1]
         at = np.array(kept, dtype=int)
         return found[at], evidence[at], owners[at]

@@ -19,7 +19,7 @@ from pymc_samplesize.model.for_pymc import SwappableModel
 from pymc_samplesize.model.layout import Reading
 
 # Draws in each of two chains, and the acceptance rate. A fit that fails its checks moves on to the next.
-_EFFORTS = ((500, 0.8), (2000, 0.95), (8000, 0.99))
+_EFFORTS = ((500, 0.8), (2000, 0.95), (4000, 0.99))
 _MOST_R_HAT = 1.05
 _LEAST_ESS = 100
 _MOST_DIVERGING = 0.02
@@ -48,8 +48,8 @@ class PyMCEngine:
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
         truth = self._reading.target(start)
-        fits = Fits.blank(*truth.shape, self.name)
-        for i in np.flatnonzero(np.isfinite(start).all(axis=1)):
+        fits = Fits.blank(*truth.shape, engine=self.name)
+        for i in np.flatnonzero(np.isfinite(start).all(axis=1)).tolist():
             for draws, acceptance in _EFFORTS:
                 tick()
                 if (run := self.sample(data, i, start[i], int(keys[i]), draws, acceptance)) is None:
@@ -62,7 +62,8 @@ class PyMCEngine:
                 fit.ok &= (fit.r_hat < _MOST_R_HAT) & (fit.ess > _LEAST_ESS)
                 fit.ok &= divergences <= _MOST_DIVERGING * 2 * draws
                 fits[np.array([i])] = fit
-                if fit.ok[0]:
+                # Smaller steps do not cure divergences at a wall, which then come by the hundred.
+                if fit.ok[0] or divergences > draws / 2:
                     break
         return fits
 

@@ -26,9 +26,8 @@ class Rung(IntEnum):
     THOROUGH = 2
     SEVERAL_MODES = 3
     SHORT_CHAINS = 4
-    MEDIUM_CHAINS = 5
-    LONG_CHAINS = 6
-    PYMC = 7
+    LONG_CHAINS = 5
+    PYMC = 6
 
     @property
     def engine(self) -> str:
@@ -82,9 +81,7 @@ class Toolbox:
         if rung >= Rung.SHORT_CHAINS:
             from pymc_samplesize.engines.hmc import EFFORTS, HMCEngine
 
-            return HMCEngine(
-                self._kernel, self._need_density(), self.reading, EFFORTS[rung - Rung.SHORT_CHAINS]
-            )
+            return HMCEngine(self._kernel, self._need_density(), self.reading, EFFORTS[rung - Rung.SHORT_CHAINS])
         return self.multi_start(25) if rung == Rung.SEVERAL_MODES else self.importance(rung)
 
     @cached_property

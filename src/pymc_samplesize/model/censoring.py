@@ -25,9 +25,7 @@ class Censoring:
     """
 
     def __init__(self, frozen: FrozenModel, spec: Any) -> None:
-        censored = [
-            rv for rv in frozen.model.observed_RVs if isinstance(frozen.copy([rv])[0].owner.op, CensoredRV)
-        ]
+        censored = [rv for rv in frozen.model.observed_RVs if isinstance(frozen.copy([rv])[0].owner.op, CensoredRV)]
         if len(censored) != 1:
             raise ModelError(
                 f"censoring replaces the bounds of one observed pm.Censored variable, but the model has "

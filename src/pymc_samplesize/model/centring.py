@@ -18,9 +18,7 @@ from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.to_numpy import BatchFormula
 
 # The positions of the location and the scale among a distribution's parameters.
-LOCATION_SCALE = {"t": (1, 2)} | dict.fromkeys(
-    ["normal", "lognormal", "laplace", "cauchy", "logistic"], (0, 1)
-)
+LOCATION_SCALE = {"t": (1, 2)} | dict.fromkeys(["normal", "lognormal", "laplace", "cauchy", "logistic"], (0, 1))
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,9 @@ class Centring:
 def find_centring(reading: Reading) -> Centring:
     parameters = reading.parameters
     centred, scaled = np.zeros(parameters.size, bool), np.zeros(parameters.size, bool)
-    locations, scales, levels = [], [], {}
+    locations: list[Variable] = []
+    scales: list[Variable] = []
+    levels: dict[str, int] = {}
     for name, at in parameters.slices.items():
         size, shape = at.stop - at.start, parameters.shapes[name]
         location, scale = _prior_location_scale(parameters, name)
@@ -53,9 +53,7 @@ def find_centring(reading: Reading) -> Centring:
         levels[name] = 1 + max((levels.get(each, 0) for each in parents), default=-1)
         flat = shape if np.prod(shape) == size else (size,)
         for found, x in ((locations, location), (scales, scale)):
-            found.append(
-                pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64")
-            )
+            found.append(pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64"))
     graphs = parameters.in_terms_of_z([pt.concatenate(locations), pt.log(pt.concatenate(scales))])
     return Centring(centred, scaled, graphs, max(levels.values()))
 

@@ -26,9 +26,7 @@ class NotDifferentiable(Exception):
 class _Kernel:
     """A function of one item, compiled once for a fixed number of items."""
 
-    def __init__(
-        self, function: Callable[..., Any], width: int, example: Sequence[tuple[tuple, Any]]
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], width: int, example: Sequence[tuple[tuple, Any]]) -> None:
         self.width = width
         self._function = function
         self._arguments = [jax.ShapeDtypeStruct((width, *shape), dtype) for shape, dtype in example]
@@ -62,9 +60,7 @@ class _Kernel:
         return totals
 
 
-def _weighted(
-    rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array
-) -> jax.Array:
+def _weighted(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> jax.Array:
     return jnp.sum(weights * jnp.where(weights > 0, rows(z, *data), 0))
 
 
@@ -110,9 +106,7 @@ class Density:
         try:
             self.log_prior = partial(_first, to_jax([parameters.z], [parameters.log_prior]))
             rows = [
-                partial(
-                    _first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.logp]))
-                )
+                partial(_first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.logp])))
                 for p in reading.parts
             ]
         except NotImplementedError as error:
@@ -123,7 +117,7 @@ class Density:
         def width(cost: int) -> int:
             return int(np.clip(2**17 // cost, 2, 256))
 
-        def kernels(of: Callable, functions: list[Callable], z: list, cost: int) -> list[_Kernel]:
+        def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [
                 _Kernel(
                     partial(of, function),
@@ -133,9 +127,7 @@ class Density:
                 for function, part in zip(functions, reading.parts, strict=True)
             ]
 
-        self._prior_derivatives = _Kernel(
-            partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one
-        )
+        self._prior_derivatives = _Kernel(partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one)
         self._prior_points = _Kernel(partial(_at_points, self.log_prior), width(POINTS * size + 900), many)
         self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
         self._points = kernels(_at_points, self.log_likelihoods, many, POINTS // 2)
@@ -165,9 +157,7 @@ class Density:
         """The log density at (data sets, a multiple of POINTS, size) points."""
         sets = points.reshape(-1, POINTS, self.size)
         owners = np.repeat(np.arange(len(data)), len(sets) // len(data))
-        return self._total(self._prior_points, self._points, sets, data.take(owners))[0].reshape(
-            points.shape[:2]
-        )
+        return self._total(self._prior_points, self._points, sets, data.take(owners))[0].reshape(points.shape[:2])
 
     def scores(self, z: np.ndarray, data: Batch) -> list[list[np.ndarray]]:
         """For each part, the weighted sums over rows of the score and of its outer product."""

@@ -59,7 +59,7 @@ class DesignPrior:
             if not isinstance(spec, Mapping) and name in self.given:
                 law = None
             for key, value in spec.items() if isinstance(spec, Mapping) else ():
-                law = value if resolve_name(getattr(key, "name", key), parameters.names) == name else law
+                law = value if resolve_name(key, parameters.names) == name else law
         if isinstance(law, Variable) and getattr(law.owner.op, "ndim_supp", None) == 0:
             value = parameters.theta[name]
             formula = BatchFormula([value], stable_density([pm.logp(law, value)]))
@@ -69,9 +69,7 @@ class DesignPrior:
     def _given(self, size: int, rng: np.random.Generator) -> Values:
         streams = rng.spawn(len(self._sources))
         return {
-            name: x
-            for source, r in zip(self._sources, streams, strict=True)
-            for name, x in source(size, r).items()
+            name: x for source, r in zip(self._sources, streams, strict=True) for name, x in source(size, r).items()
         }
 
     def _from_model(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
@@ -130,23 +128,17 @@ class DesignPrior:
             [self.parameters.theta[name]],
             [pm.logp(self.parameters.priors[name], self.parameters.theta[name]).sum()],
         )
-        return bool(
-            self._allowed(name, ordered).all() and np.allclose(density(16, ordered), density(16, draws))
-        )
+        return bool(self._allowed(name, ordered).all() and np.allclose(density(16, ordered), density(16, draws)))
 
     def _refuse_priors_that_cannot_draw(self) -> None:
         if flat := [name for name in self.parameters.improper if name in self.own]:
-            raise _needs_design_prior(
-                flat, "is flat, which is fine for the analysis but cannot draw true values"
-            )
+            raise _needs_design_prior(flat, "is flat, which is fine for the analysis but cannot draw true values")
         for potential, names in self.parameters.in_potentials.items():
             affected = set(names)
             for name in reversed(self.parameters.names):
                 affected.update(self.parameters.parents[name] if name in affected else ())
             if own := [name for name in self.own if name in affected]:
-                raise _needs_design_prior(
-                    own, f"is changed by the Potential '{potential}', which draws ignore"
-                )
+                raise _needs_design_prior(own, f"is changed by the Potential '{potential}', which draws ignore")
 
     def _refuse_values_outside_the_model(self, rng: np.random.Generator) -> None:
         if not self.given:
@@ -185,7 +177,7 @@ def _needs_design_prior(names: Sequence[str], cause: str) -> ModelError:
 
 
 def _from_entry(parameters: Parameters, key: Any, value: Any) -> Source:
-    name = resolve_name(getattr(key, "name", key), parameters.names)
+    name = resolve_name(key, parameters.names)
     if name is None:
         raise ModelError(
             f"'{key}' is not a free variable of the model, so it cannot be given true values. "
@@ -198,15 +190,11 @@ def _from_entry(parameters: Parameters, key: Any, value: Any) -> Source:
     except ModelError:
         raise
     except (ValueError, TypeError) as error:
-        raise ModelError(
-            f"The true values given for '{name}' do not fit its shape {shape}: {error}"
-        ) from error
+        raise ModelError(f"The true values given for '{name}' do not fit its shape {shape}: {error}") from error
     return lambda size, rng: {name: draw(size, rng)}
 
 
-def _sampler(
-    name: str, value: Any, shape: tuple[int, ...]
-) -> Callable[[int, np.random.Generator], np.ndarray]:
+def _sampler(name: str, value: Any, shape: tuple[int, ...]) -> Callable[[int, np.random.Generator], np.ndarray]:
     """Elements are drawn independently where a distribution has fewer axes than the variable."""
     if isinstance(value, Variable):
         if value.name:
@@ -219,11 +207,7 @@ def _sampler(
     if hasattr(value, "rvs") or (hasattr(value, "sample") and hasattr(value, "icdf")):
 
         def draw(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-            return (
-                value.rvs(size=size, random_state=rng)
-                if hasattr(value, "rvs")
-                else value.sample(size, rng=rng)
-            )
+            return value.rvs(size=size, random_state=rng) if hasattr(value, "rvs") else value.sample(size, rng=rng)
 
         support = np.ndim(draw((2, *shape), np.random.default_rng(0))) - 1 - len(shape)
         return lambda size, rng: draw((size, *shape[: len(shape) - support]), rng).reshape(size, *shape)
@@ -256,9 +240,7 @@ def _from_model(parameters: Parameters, model: pm.Model) -> Source:
 def _from_posterior(parameters: Parameters, pilot: xr.DataTree | xr.Dataset, local: Sequence[str]) -> Source:
     posterior = pilot["posterior"] if "posterior" in getattr(pilot, "children", ()) else pilot
     if not {"chain", "draw"} <= set(posterior.dims):
-        raise ModelError(
-            "The design prior has no posterior draws. Pass the result of pm.sample on the pilot."
-        )
+        raise ModelError("The design prior has no posterior draws. Pass the result of pm.sample on the pilot.")
     draws = {}
     for name, key in _shared_names(parameters, list(map(str, posterior.data_vars)), "The pilot").items():
         if name not in local:
@@ -276,9 +258,7 @@ def _aligned(parameters: Parameters, name: str, draws: xr.DataArray) -> np.ndarr
     """Match a pilot's groups to the model's by label, with NaN for those that it did not have."""
     shape = parameters.shapes[name]
     if draws.ndim - 2 != len(shape) or draws.isnull().any():
-        raise ModelError(
-            f"The pilot's draws of '{name}' have missing values, or not the model's shape {shape}."
-        )
+        raise ModelError(f"The pilot's draws of '{name}' have missing values, or not the model's shape {shape}.")
     dims = parameters.dims.get(name, ())
     if dims and set(dims) == set(draws.dims[2:]):
         draws = draws.transpose("chain", "draw", *dims)

@@ -30,9 +30,7 @@ class SwappableModel:
             for i, part in enumerate(reading.parts):
                 tiles = [pt.vector(shape=(part.tile,)), *part.inputs, *part.outcomes]
                 data = [
-                    pm.Data(
-                        f"data{i}_{j}", np.zeros((2, *x.type.shape), x.dtype), shape=(None, *x.type.shape)
-                    )
+                    pm.Data(f"data{i}_{j}", np.zeros((2, *x.type.shape), x.dtype), shape=(None, *x.type.shape))
                     for j, x in enumerate(tiles)
                 ]
                 [rows] = parameters.in_terms_of_z([part.logp])
@@ -51,9 +49,7 @@ class SwappableModel:
         return pm.Categorical(label, np.full(categories, 1 / categories), shape=size)
 
     def data(self, data: Batch, position: int, start: np.ndarray) -> dict[str, np.ndarray]:
-        arrays = {
-            f"data{i}_{j}": x for i, part in enumerate(data.single(position)) for j, x in enumerate(part)
-        }
+        arrays = {f"data{i}_{j}": x for i, part in enumerate(data.single(position)) for j, x in enumerate(part)}
         return arrays | {"start": start}
 
     def initial_values(self, start: np.ndarray) -> dict[str, np.ndarray]:

@@ -17,9 +17,7 @@ def columns_of(frame: Any, what: str) -> dict[str, Any]:
     raise TypeError(f"{what} must be a data frame or a dict of columns, not {type(frame).__name__}.")
 
 
-def clean_column(
-    name: str, column: Any, like: np.ndarray, levels: Sequence[Sequence[Any]] = ()
-) -> np.ndarray:
+def clean_column(name: str, column: Any, like: np.ndarray, levels: Sequence[Sequence[Any]] = ()) -> np.ndarray:
     """``column`` with the type of ``like``. Labels become positions in the one list of ``levels`` that fits."""
     values = np.asarray(column)
     if missing := int(np.sum(pd.isna(values) | (np.ma.isMaskedArray(column) and column.mask))):

@@ -19,9 +19,7 @@ from pymc_samplesize.model.resize import value_constants
 
 
 def is_bambi(model: Any) -> bool:
-    return any(
-        kind.__module__.startswith("bambi.") and kind.__name__ == "Model" for kind in type(model).__mro__
-    )
+    return any(kind.__module__.startswith("bambi.") and kind.__name__ == "Model" for kind in type(model).__mro__)
 
 
 class BambiModel:
@@ -41,11 +39,10 @@ class BambiModel:
         built = self._spec.backend.model
         self._matches = self._match_columns(built) if with_covariates else {}
         shifts = self._centring()
-        priors = "\n".join(f"    {rv.str_repr()}" for rv in built.free_RVs)
+        described = str(self._spec).partition("Priors:")[2].splitlines()
+        priors = "\n".join(f"    {line.strip()}" for line in described if " ~ " in line)
         centred = " The intercept's prior is for predictors at their present means." * bool(shifts)
-        self.note = (
-            f"Bambi's priors were fixed as below. Use the same ones in the analysis.{centred}\n{priors}"
-        )
+        self.note = f"Bambi's priors were fixed as below. Use the same ones in the analysis.{centred}\n{priors}"
         self.model = self._uncentred(built, shifts)
 
     def _centring(self) -> dict[str, Variable]:
@@ -53,9 +50,7 @@ class BambiModel:
         shifts, built = {}, self._spec.backend.model
         for component in self._spec.backend.distributional_components.values():
             if (matrix := component.design_matrix_without_intercept) is not None:
-                slopes = [
-                    built[term.alias or term.name] for term in component.component.common_terms.values()
-                ]
+                slopes = [built[term.alias or term.name] for term in component.component.common_terms.values()]
                 term = component.component.intercept_term
                 intercept = built[term.alias or term.name]
                 stacked = pt.concatenate([x.reshape((-1, *intercept.shape)) for x in slopes])
@@ -145,7 +140,8 @@ class BambiModel:
     def _match_columns(self, built: pm.Model) -> dict[str, tuple[Variable, list[tuple[Any, float]]]]:
         """For each constant that holds rows, the feature and the shift that give each of its columns."""
         features = self._features(self._spec.data)
-        rows, found = len(self._spec.data), {}
+        rows = len(self._spec.data)
+        found: dict[str, tuple[Variable, list[tuple[Any, float]]]] = {}
         for constant in value_constants(built.observed_RVs):
             if constant.data.shape[:1] != (rows,) or np.isinf(constant.data).any():
                 continue

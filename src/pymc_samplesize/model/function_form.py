@@ -144,9 +144,7 @@ def _coupled_values(layout: Layout) -> int:
 def _settled(small: SizedPart, large: SizedPart) -> bool:
     """Whether the covariates have the same means and spreads at both sizes."""
     rng = np.random.default_rng(0)
-    for a, b in zip(
-        small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True
-    ):
+    for a, b in zip(small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True):
         a, b = (np.nan_to_num(x[0].astype(float), posinf=0, neginf=0) for x in (a, b))
         change = abs(a.mean(0) - b.mean(0)) + abs(a.std(0) - b.std(0))
         if (change > 0.05 * b.std(0)).any():

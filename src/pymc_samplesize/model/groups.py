@@ -33,11 +33,7 @@ def local_axes(frozen: FrozenModel, grow: object) -> dict[str, int]:
         grow = next(iter(model.named_vars_to_dims.get(model.observed_RVs[0].name) or ()), None)
     if not isinstance(grow, str):
         return {}
-    if (
-        grow not in model.dim_lengths
-        and (name := resolve_name(grow, list(frozen.theta)))
-        and frozen.theta[name].ndim
-    ):
+    if grow not in model.dim_lengths and (name := resolve_name(grow, list(frozen.theta))) and frozen.theta[name].ndim:
         length = frozen.theta[name].type.shape[0]
         return {key: 0 for key, x in frozen.theta.items() if x.type.shape[:1] == (length,)}
     return {name: each.index(grow) for name, each in dims.items() if grow in each}
@@ -46,9 +42,7 @@ def local_axes(frozen: FrozenModel, grow: object) -> dict[str, int]:
 class GroupBuilder:
     """Builds the model with any number of groups, once it has shown that it can rebuild the template."""
 
-    def __init__(
-        self, frozen: FrozenModel, parameters: Parameters, target: Target, local: dict[str, int]
-    ) -> None:
+    def __init__(self, frozen: FrozenModel, parameters: Parameters, target: Target, local: dict[str, int]) -> None:
         self._frozen, self._parameters, self._local = frozen, parameters, local
         self.groups = next(parameters.shapes[name][axis] for name, axis in local.items())
         self._observed, _ = read_observed(frozen)
@@ -92,13 +86,10 @@ class GroupBuilder:
         """Each group's size and mean covariates, so that arms and sizes keep their shares."""
         columns = [np.bincount(members, minlength=self.groups) for members in self._members.values()]
         for constant in self._constants:
-            if (
-                constant not in self._members
-                and (axis := self._growing_axis(constant.data.shape)) is not None
-            ):
+            if constant not in self._members and (axis := self._growing_axis(constant.data.shape)) is not None:
                 rows = np.nan_to_num(np.moveaxis(constant.data, axis, 0).astype(float), posinf=0, neginf=0)
                 members = self._rows_of(len(rows))
-                belongs = members == np.arange(self.groups)[:, None]
+                belongs = np.arange(self.groups)[:, None] == members
                 means = belongs @ rows.reshape(len(rows), -1) / belongs.sum(axis=1, keepdims=True).clip(1)
                 columns.append(means.round(9))
         return RowTable(columns, self.groups)
@@ -115,8 +106,7 @@ class GroupBuilder:
 
     def _build(self, chosen: np.ndarray) -> pm.Model:
         lengths = {
-            length: len(self._entries(length, chosen)[0])
-            for length in (self.groups, *map(len, self._members.values()))
+            length: len(self._entries(length, chosen)[0]) for length in (self.groups, *map(len, self._members.values()))
         }
         new: dict[Variable, Variable] = {}
         for constant in self._constants:
@@ -159,9 +149,7 @@ class GroupBuilder:
                     {} if axis is None else lengths,
                     axis or 0,
                 )
-                known[each.stand_in] = model.register_rv(
-                    rv, each.name, observed=self._taken(each.values, chosen)
-                )
+                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, chosen))
             for potential, graph in zip(self._frozen.model.potentials, self._potentials, strict=True):
                 pm.Potential(potential.name, resize([graph], known, lengths)[0])
             pm.Deterministic(TARGET, resize([self._target], new | known, lengths)[0])

@@ -64,6 +64,4 @@ def pilot_rows(layout: Layout) -> int:
     """How many observed rows the model holds, or 0 if they are plainly placeholders."""
     parts = [sized.part for sized in layout.parts]
     varied = all(len(np.unique(y)) > 1 for part in parts for y in part.template_outcomes)
-    return (
-        sum(part.template_rows for part in parts) if varied and not any(part.whole for part in parts) else 0
-    )
+    return sum(part.template_rows for part in parts) if varied and not any(part.whole for part in parts) else 0

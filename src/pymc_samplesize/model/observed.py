@@ -46,9 +46,7 @@ def read_observed(
             ) from error
         if bounds and isinstance(graph.owner.op, CensoredRV):
             dist, lower, upper = graph.owner.inputs
-            graph = graph.owner.op.rv_op(
-                dist, bounds.get("lower", lower), bounds.get("upper", upper), size=y.shape
-            )
+            graph = graph.owner.op.rv_op(dist, bounds.get("lower", lower), bounds.get("upper", upper), size=y.shape)
         graphs.append(graph)
     graphs, sources = fold(graphs)
     for rv, graph in zip(values, graphs, strict=True):
@@ -124,12 +122,8 @@ def _tracks(limit: np.ndarray, y: np.ndarray) -> bool:
     if not len(others) or (censored.any() and np.isinf(others).all()):
         return True
     with np.errstate(all="ignore"):
-        copies = len(np.unique(seen)) > 2 and any(
-            np.allclose(x, x[0]) for x in (others - seen, others / seen)
-        )
-    apart = len(np.unique(limit[censored])) > 2 and (
-        np.ptp(others) == 0 or others.min() > limit[censored].max()
-    )
+        copies = len(np.unique(seen)) > 2 and any(np.allclose(x, x[0]) for x in (others - seen, others / seen))
+    apart = len(np.unique(limit[censored])) > 2 and (np.ptp(others) == 0 or others.min() > limit[censored].max())
     return bool(copies or (apart and len(others) > 2))
 
 
@@ -143,11 +137,7 @@ def has_lagged_outcome(part: Part) -> bool:
                         y[:-lag].astype(float),
                         np.nan_to_num(column[lag:].astype(float), posinf=0),
                     )
-                    if (
-                        np.ptp(earlier)
-                        and np.ptp(later)
-                        and abs(np.corrcoef(earlier, later)[0, 1]) > 1 - 1e-9
-                    ):
+                    if np.ptp(earlier) and np.ptp(later) and abs(np.corrcoef(earlier, later)[0, 1]) > 1 - 1e-9:
                         return True
     return False
 
@@ -161,9 +151,7 @@ def check_model(frozen: FrozenModel) -> None:
             "observed= pilot or placeholder values. A likelihood in a Potential must become a CustomDist."
         )
     if not model.free_RVs:
-        raise ModelError(
-            "The model has no free variable, so there is nothing to learn. Give a parameter a prior."
-        )
+        raise ModelError("The model has no free variable, so there is nothing to learn. Give a parameter a prior.")
     parameter_sizes = {1, *(length for x in frozen.theta.values() for length in x.type.shape)}
     for potential in model.potentials:
         uses_outcomes = among(model.observed_RVs, [potential])

@@ -37,9 +37,7 @@ class Parameters:
         ]
         self.in_potentials = {p.name: self.names_in(frozen.copy([p])) for p in model.potentials}
         self.dims = {
-            name: dims
-            for name in self.names
-            if (dims := model.named_vars_to_dims.get(name)) and None not in dims
+            name: dims for name in self.names if (dims := model.named_vars_to_dims.get(name)) and None not in dims
         }
         self.coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
 

@@ -88,9 +88,7 @@ class Part:
     def _tile_of(self, column: np.ndarray) -> Variable:
         return pt.tensor(dtype=column.dtype.name, shape=(self.tile, *column.shape[1:]))
 
-    def log_likelihood(
-        self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]
-    ) -> np.ndarray:
+    def log_likelihood(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Each row's log likelihood, for a batch of tiles."""
         return self._logp(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
 
@@ -107,9 +105,7 @@ class Part:
     def censored(self) -> bool:
         return isinstance(self._rvs[0].owner.op, CensoredRV)
 
-    def is_event(
-        self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]
-    ) -> np.ndarray:
+    def is_event(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Which rows of a censored variable lie strictly between their bounds."""
         return self._event(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
 
@@ -150,20 +146,16 @@ def _rows_first(array: np.ndarray, axis: int | None) -> np.ndarray:
 def _by_row(rvs: Sequence[Variable], values: Sequence[Variable], axis: int | None) -> Variable:
     terms = [pm.logp(rv, value, warn_rvs=False) for rv, value in zip(rvs, values, strict=True)]
     if axis is None:
-        return sum(term.sum() for term in terms)[None]
+        return pt.add(0, *(term.sum() for term in terms))[None]
     return sum(term.sum([i for i in range(term.ndim) if i != axis]) for term in terms)
 
 
 def whole_part(parameters: Parameters, observed: Sequence[Observed], inputs: Sequence[Variable] = ()) -> Part:
     """The observed variables at their present size, with the constants in ``inputs`` left open."""
-    return Part(
-        parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True
-    )
+    return Part(parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True)
 
 
-def row_part(
-    parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = ()
-) -> Part | None:
+def row_part(parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = ()) -> Part | None:
     """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template."""
     lengths = {each.batch_shape[each.axis] if each.batch_shape else None for each in observed}
     rows = lengths.pop()
@@ -182,9 +174,7 @@ def row_part(
     return None
 
 
-def _guesses(
-    observed: Sequence[Observed], rows: int, known: Sequence[Variable]
-) -> Iterator[dict[Variable, int]]:
+def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:
     """Each way of picking row axes, from the likeliest: the first axis of every constant that fits."""
     options = {
         constant: [axis for axis, length in enumerate(constant.data.shape) if length == rows]
@@ -207,9 +197,7 @@ class _Proof:
         rng = np.random.default_rng(0)
         rvs, stand_ins = [each.rv for each in observed], [each.stand_in for each in observed]
         inputs = list(parameters.theta.values())
-        logp = BatchFormula(
-            [*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)])
-        )
+        logp = BatchFormula([*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)]))
         draws = [BatchFormula([*inputs, *stand_ins], [rv]) for rv in rvs]
         self.cases = []
         for i in range(len(parameters.probes[parameters.names[0]])):
@@ -226,8 +214,7 @@ class _Proof:
                 by_row = [_rows_first(y[0], each.axis) for y, each in zip(outcomes, observed, strict=True)]
                 self.cases.append((theta, by_row, expected))
         rows = shape_of(rvs[0])[observed[0].axis]
-        self.rows = np.resize(rng.permutation(rows), 8 * TILE)
-        self.rows = rng.permutation(self.rows).reshape(8, TILE)
+        self.rows = rng.permutation(np.resize(rng.permutation(rows), 8 * TILE)).reshape(8, TILE)
 
     def holds_for(self, part: Part) -> bool:
         inputs = [column[self.rows] for column in part.columns]

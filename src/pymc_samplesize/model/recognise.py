@@ -188,9 +188,7 @@ def _stored(x: Variable) -> np.ndarray:
 
 def _rows(model: pm.Model, observed: Variable) -> int:
     values = model.rvs_to_values[observed]
-    while (
-        values.owner is not None and isinstance(values.owner.op, Elemwise) and len(values.owner.inputs) == 1
-    ):
+    while values.owner is not None and isinstance(values.owner.op, Elemwise) and len(values.owner.inputs) == 1:
         (values,) = values.owner.inputs
     stored = _stored(values)
     _require(not np.isnan(stored).any())

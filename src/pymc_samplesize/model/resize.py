@@ -80,9 +80,7 @@ def resize(
             rebuilt = change_dist_size(unchecked, tuple(resized(batch, True).tolist()))
             return [rebuilt if output is draws else output for output in node.outputs]
         if isinstance(node.op, OpFromGraph):
-            return resize(
-                node.op.inner_outputs, dict(zip(node.op.inner_inputs, inputs, strict=True)), lengths, axis
-            )
+            return resize(node.op.inner_outputs, dict(zip(node.op.inner_inputs, inputs, strict=True)), lengths, axis)
         return None
 
     return rebuild(outputs, replacements, remake)

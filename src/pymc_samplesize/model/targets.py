@@ -46,9 +46,7 @@ class Target:
                 )
             [piece] = fold(frozen.copy([variable]))[0]
             if not parameters.names_in([piece]):
-                raise ModelError(
-                    f"The target '{name}' depends on no free variable, so data cannot inform it."
-                )
+                raise ModelError(f"The target '{name}' depends on no free variable, so data cannot inform it.")
             dims = model.named_vars_to_dims.get(name) or getattr(variable.type, "dims", ())
             axes = []
             for axis, length in enumerate(shape_of(piece)):
@@ -64,9 +62,7 @@ class Target:
                     f"The target '{name}' has more than {MOST_ELEMENTS} elements. Select some with coords=, "
                     "or give a function that summarises them."
                 )
-            self.labels += [
-                f"{name}[{', '.join(map(str, at))}]" if at else name for at in itertools.product(*axes)
-            ]
+            self.labels += [f"{name}[{', '.join(map(str, at))}]" if at else name for at in itertools.product(*axes)]
             pieces.append(piece.ravel().astype("float64"))
         if unused:
             raise ModelError(f"coords names {sorted(unused)}, which the target does not have as dims.")
@@ -88,9 +84,7 @@ class Target:
         found = []
         for node in toposort(pieces):
             op = node.op.scalar_op if isinstance(node.op, Elemwise) else None
-            is_negative_power = (
-                isinstance(op, ps.Pow) and is_array(node.inputs[1]) and (node.inputs[1].data < 0).all()
-            )
+            is_negative_power = isinstance(op, ps.Pow) and is_array(node.inputs[1]) and (node.inputs[1].data < 0).all()
             if isinstance(op, ps.TrueDiv | ps.Reciprocal) or is_negative_power:
                 found.append(node.inputs[1 if isinstance(op, ps.TrueDiv) else 0].ravel().astype("float64"))
         found = [each for each in found if self._parameters.names_in([each])]
@@ -127,8 +121,9 @@ def _resolve(model: pm.Model, spec: Any) -> tuple[str, Variable]:
     return name, model.named_vars[name]
 
 
-def resolve_name(name: str, names: Sequence[str]) -> str | None:
-    """Match a name, with or without the prefix of a named model."""
+def resolve_name(name: Any, names: Sequence[str]) -> str | None:
+    """Match a name, with or without the prefix of a named model. A variable stands for its name."""
+    name = getattr(name, "name", name)
     if name in names:
         return name
     nested = [each for each in names if each.endswith(f"::{name}")]

@@ -29,9 +29,7 @@ from pymc_samplesize.model.targets import Target, resolve_name
 from pymc_samplesize.model.to_numpy import Formula
 from pymc_samplesize.results.advice import listed
 
-FUNCTION_FORM = (
-    "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
-)
+FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
 
 
 class RowsNotSeparable(ModelError):
@@ -45,9 +43,7 @@ class _Rows:
 
     def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
         rows = max(1, round(self.size * scale))
-        return SizedPart(self.part, self.source, rows, named=self._named), dict.fromkeys(
-            self.part.names, rows
-        )
+        return SizedPart(self.part, self.source, rows, named=self._named), dict.fromkeys(self.part.names, rows)
 
 
 class _Counts:
@@ -69,11 +65,9 @@ class _Counts:
         columns = [column[None] for column in self._columns(counts)]
         observed = self.part.observed[0]
         shape = observed.batch_shape
-        each = np.broadcast_to(
-            np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape
-        )
+        each = np.broadcast_to(np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape)
         if 1 < each.size <= 12:
-            sizes = {f"{observed.name}{list(at)}": round(each[at]) for at in np.ndindex(shape)}
+            sizes = {f"{observed.name}{list(at)}": round(float(each[at])) for at in np.ndindex(shape)}
         else:
             sizes = {observed.name: round(each.sum())}
         return SizedPart(self.part, RowTable(columns, 1), 1, named={self._name: counts[None]}), sizes
@@ -172,7 +166,7 @@ class TemplateGrowth:
     def _named(self, grow: str | Sequence[str]) -> list[str]:
         observed = [rv.name for rv in self.frozen.model.observed_RVs]
         wanted = grow if isinstance(grow, list | tuple) else [grow]
-        names = [resolve_name(getattr(each, "name", each), observed) for each in wanted]
+        names = [resolve_name(each, observed) for each in wanted]
         if not names or None in names:
             raise ModelError(f"grow={grow!r} is not something that can grow. {self._choices()}")
         return [name for name in names if name]
@@ -221,9 +215,7 @@ class TemplateGrowth:
         leaves = [x for x in behind if is_array(x) and part.template_rows in x.data.shape]
         varying = [x for x in leaves if x in self._given or len(np.unique(x.data)) > 1]
         rows = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
-        if callable(self._covariates) or any(
-            x is not self.frozen.data.get(x.name) or x.name not in rows for x in varying
-        ):
+        if callable(self._covariates) or any(x.name not in rows or x not in self.frozen.data.values() for x in varying):
             return None
         return {x.name: rows[x.name] for x in varying}
 

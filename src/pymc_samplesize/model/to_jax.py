@@ -80,6 +80,11 @@ def _is_a(node: Apply, scalar_op: type) -> bool:
     return isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, scalar_op)
 
 
+def _differentiated_uses(graph: FunctionGraph, variable: Variable) -> list[tuple[Apply, int]]:
+    uses = [use for use in graph.clients[variable] if not (use[0].outputs and use[0].outputs[0].type.dtype == "bool")]
+    return uses or graph.clients[variable]
+
+
 def _guard_switches(graph: FunctionGraph) -> list[Variable]:
     """Stop the gradient of the branch that a switch does not take, where 0 × inf would make it NaN."""
     order = graph.toposort()
@@ -95,7 +100,7 @@ def _guard_switches(graph: FunctionGraph) -> list[Variable]:
                 if (
                     isinstance(node.op, Elemwise)
                     and result.type.shape == switch.outputs[0].type.shape
-                    and all(use[0] in inside or use == (switch, slot) for use in graph.clients[result])
+                    and all(use[0] in inside or use == (switch, slot) for use in _differentiated_uses(graph, result))
                 ):
                     inside.add(node)
             for node in inside:
@@ -104,6 +109,7 @@ def _guard_switches(graph: FunctionGraph) -> list[Variable]:
                         guards.setdefault(node, []).append((i, condition, slot == 1))
 
     def remake(node: Apply, inputs: list[Variable]) -> None:
+        # Each condition comes from the unguarded graph, so none depends on a guard of its own.
         for i, condition, taken in guards.get(node, ()):
             result = pt.switch(condition, inputs[i], inputs[i]).type
             inputs[i] = Call(partial(_where_taken, taken), result)(condition, inputs[i])

@@ -38,9 +38,7 @@ def simulation_tree(
     prior = xr.Dataset({name.replace("/", "|"): (axes(name, x), x) for name, x in truth.items()})
     summary = xr.Dataset({name: (("dataset", "target"), x) for name, x in summaries.items()})
     groups = {
-        "prior": prior.assign_coords(
-            {dim: list(x) for dim, x in (coords or {}).items() if dim in prior.dims}
-        ),
+        "prior": prior.assign_coords({dim: list(x) for dim, x in (coords or {}).items() if dim in prior.dims}),
         "posterior_summary": _without_single_target(summary.assign_coords(target=list(targets))),
         "sample_stats": xr.Dataset({name: ("dataset", x) for name, x in statistics.items()}),
     }

@@ -109,6 +109,4 @@ class Plan:
 
 
 def _fill(text: str, label: str = "") -> str:
-    return textwrap.fill(
-        text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False
-    )
+    return textwrap.fill(text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False)

@@ -24,14 +24,11 @@ def success(root: Root, criterion: Criterion, group: int) -> tuple[float, float]
     else:
         # The studies were fitted at a nearby size, so scale the bound as the level changes from there to n.
         here, there = (
-            criterion.level(x.law(criterion)).max()
-            for x in (root.results.first(len(root.paired)), root.paired)
+            criterion.level(x.law(criterion)).max() for x in (root.results.first(len(root.paired)), root.paired)
         )
         law = root.results.law(criterion)
         bound = criterion.bound * here / crossing_level(root.anchor, here, root.neighbour, there, root.n)
-    error, _ = standard_error(
-        lambda factors: law.reweighted(factors).all_below(bound), len(law.weights), group
-    )
+    error, _ = standard_error(lambda factors: law.reweighted(factors).all_below(bound), len(law.weights), group)
     return min(law.all_below(bound), 1.0), float(error)
 
 
@@ -49,18 +46,14 @@ def diagnostics(studies: Studies, n: int, results: Results) -> dict[str, Any]:
         **{f"fits_{name}": int(count) for name, count in zip(ENGINE_NAMES, counts, strict=True)},
         "doubtful_fits": int((~fits.ok).sum()),
         "min_ess": float(np.nanmin(fits.ess)),
-        "max_pareto_k": float(
-            np.fmax.reduce(fits.pareto_k[fits.ess > 0], initial=findings["audit_pareto_k"])
-        ),
+        "max_pareto_k": float(np.fmax.reduce(fits.pareto_k[fits.ess > 0], initial=findings["audit_pareto_k"])),
         "max_r_hat": float(np.fmax.reduce(fits.r_hat)),
         "divergences": int(fits.divergences.sum()),
         "fit_noise": float(np.sqrt(np.nanmean(np.nan_to_num(fits.noise / fits.variance**2)))),
         "mode_checks": findings["mode_checks"],
         "calibration": calibration.ratio if calibration else math.nan,
         "calibration_se": calibration.error if calibration else math.nan,
-        "thinned": bool(
-            np.isnan(fits.rank).any() and any(f.share_simulated(layout) < 1 for f in forms(layout, False))
-        ),
+        "thinned": bool(np.isnan(fits.rank).any() and any(f.share_simulated(layout) < 1 for f in forms(layout, False))),
     }
     return {name: x for name, x in found.items() if not (isinstance(x, float) and math.isnan(x))}
 
@@ -88,7 +81,8 @@ def in_words(found: dict[str, Any]) -> str:
         words.append(f"other starts found no mode that matters in {found['mode_checks']} studies")
     if "calibration" in found:
         words.append(
-            f"squared error over posterior variance is {found['calibration']:.2f} ± {found['calibration_se']:.2f} (1 is right)"
+            f"squared error over posterior variance is {found['calibration']:.2f} ± "
+            f"{found['calibration_se']:.2f} (1 is right)"
         )
     return "; ".join(words)
 

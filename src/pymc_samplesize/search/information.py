@@ -41,7 +41,8 @@ def information(
 ) -> Information:
     z = layout.reading.parameters.to_z(theta)
     count, size = z.shape
-    found = Information(z, *np.full((2, count, size, size), np.nan), np.full(count, np.nan))
+    unit, held = np.full((2, count, size, size), np.nan)
+    found = Information(z, unit, held, np.full(count, np.nan))
     width = sum(expected_rows(sized, rows) * sized.part.values_per_row for sized in layout.parts)
     usable = np.flatnonzero(np.isfinite(z).all(axis=1))
     pending = list(filter(len, np.array_split(usable, 1 + len(usable) * width // _ROWS_AT_ONCE)))
@@ -107,9 +108,7 @@ class Curves:
         self._known = np.einsum("bji,bjk,bki->bi", axes, prior, axes, optimize=True).clip(0) + 1e-300
         self._loads = (axes.mT @ target_gradient(reading.target, z)) ** 2
         # Rounding leaves a trace of an identified target in the directions that nothing informs.
-        self._loads[
-            (self._learnt == 0)[..., None] & (self._loads < 1e-14 * self._loads.sum(1, keepdims=True))
-        ] = 0
+        self._loads[(self._learnt == 0)[..., None] & (self._loads < 1e-14 * self._loads.sum(1, keepdims=True))] = 0
 
     def statistic(self, criterion: Criterion, n: float) -> np.ndarray:
         variance = np.einsum("bi,bit->bt", 1 / (n * self._learnt + self._known), self._loads)

@@ -42,22 +42,20 @@ def _figures(law: SimulatedLaw, group: int) -> np.ndarray:
 def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
     """Keeps running sums, so that memory does not grow with the number of data sets."""
     studies.check_engine(n)
-    kept, sums, shift = [], np.zeros((5, 1)), None
+    kept: list[Results] = []
+    sums, shift = np.zeros((5, 1)), None
     for results in studies.stream(n, datasets):
         if len(kept) * BLOCK < _KEPT_FOR_CHECKS:
             kept.append(results)
         shift = np.nan_to_num(np.median(results.fits.variance, axis=0), posinf=0) if shift is None else shift
         offsets = results.fits.variance - shift
         squares = offsets**2 - results.fits.noise
-        sums = sums + np.array(
-            [x.sum(axis=0) for x in (offsets, squares, offsets**2, offsets * squares, squares**2)]
-        )
+        sums = sums + np.array([x.sum(axis=0) for x in (offsets, squares, offsets**2, offsets * squares, squares**2)])
     studies.check_results(n, Results.join(kept))
     mean, second, raw, cross, fourth = sums / datasets
     variance = (second - mean**2 + (raw - mean**2) / (datasets - 1)).clip(0)
     variance_error = np.sqrt(
-        (fourth - second**2 - 4 * mean * (cross - mean * second) + 4 * mean**2 * (raw - mean**2)).clip(0)
-        / datasets
+        (fourth - second**2 - 4 * mean * (cross - mean * second) + 4 * mean**2 * (raw - mean**2)).clip(0) / datasets
     )
     sd = np.where(np.isfinite(mean), np.sqrt(variance), np.inf)
     sd_error = (np.sqrt(variance + variance_error) - np.sqrt((variance - variance_error).clip(0))) / 2
@@ -71,9 +69,7 @@ def _until_sure(studies: Studies, n: int) -> np.ndarray:
         results = studies.run(n, count)
         figures = _figures(results.law(APVC(1.0)), studies.truths.group)
         # An SD far below the mean needs no finer an error than the mean has.
-        shortfall = (
-            np.nan_to_num(figures[2:] / (_WANTED * np.maximum(figures[:2], 0.1 * figures[0]))).max() ** 2
-        )
+        shortfall = np.nan_to_num(figures[2:] / (_WANTED * np.maximum(figures[:2], 0.1 * figures[0]))).max() ** 2
         if shortfall <= 1 or count >= most:
             studies.check_results(n, results)
             return figures

@@ -90,11 +90,7 @@ class Planner:
             guess = first * screen.curves(criterion).level(criterion, first) / criterion.bound
             return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first, None
         size = screen.curves(criterion).size(criterion)
-        if (
-            not setup.growth.proportional
-            and size > 8 * first
-            and not all(s.part.whole for s in screen.layout.parts)
-        ):
+        if not setup.growth.proportional and size > 8 * first and not all(s.part.whole for s in screen.layout.parts):
             screen = self.screen(criterion.relative, int(min(size, _LARGEST_SECOND_LOOK))) or screen
             size = screen.curves(criterion).size(criterion)
         curves = screen.curves(criterion)
@@ -103,13 +99,9 @@ class Planner:
         is_identified = typical_floor < 1e-3 * np.median(screen.plain.statistic(criterion, 1e6).max(axis=1))
         if size > _FAR * max_n and is_identified:
             notes = screen.notes(criterion, size, self._pilot_rows)
-            raise advice.past_limit(
-                criterion, self._target, max_n, size, curves.level(criterion, max_n), notes
-            )
+            raise advice.past_limit(criterion, self._target, max_n, size, curves.level(criterion, max_n), notes)
         if not is_identified and floor > 1e100:
-            raise Unreachable(
-                f"Neither the data nor the prior pin down {self._target}: it is not identified."
-            )
+            raise Unreachable(f"Neither the data nor the prior pin down {self._target}: it is not identified.")
         settled = np.inf if is_identified else max(30.0, curves.size(criterion, 1.05 * floor))
         return int(np.clip(min(size, settled), 1, max_n)), settled, screen
 
@@ -224,9 +216,7 @@ class Planner:
             for name in typical.names
         }
         extreme = [
-            name
-            for name in z
-            if z[name] > 10 or (not (overflow.theta[name] != 0).all() and typical.values[name].all())
+            name for name in z if z[name] > 10 or (not (overflow.theta[name] != 0).all() and typical.values[name].all())
         ]
         names = extreme or typical.names or self.setup.lasting
         pilot = '\nOr, if the model\'s observed rows are real data:\n    design_prior="posterior"' * bool(

@@ -13,6 +13,7 @@ from pymc_samplesize.simulation.studies import Results, Studies
 
 # By engine: data sets for a first look at a size, the least behind an answer, and the most at rtol=0.01.
 _DATASETS = {"importance": (256, 1024, 200_000), "hmc": (256, 768, 40_000), "pymc": (128, 256, 8_000)}
+_MOST_ROWS = 6 * 10**7
 _LONGEST_STEP = 16
 _NEIGHBOUR = 1.3
 _NEAR = 0.06
@@ -78,9 +79,7 @@ class RootSearch:
         anchor, visited = self._approach(self._inside(start)), []
         while True:
             visited.append(anchor)
-            root = self._refine(
-                anchor, rtol, checked, may_move=len(visited) < 8 and visited.count(anchor) == 1
-            )
+            root = self._refine(anchor, rtol, checked, may_move=len(visited) < 8 and visited.count(anchor) == 1)
             if root.n > self._max_n and (root.final or anchor == self._max_n):
                 level = self._level(self._max_n)
                 raise OutOfReach(self._max_n, level * self._criterion.bound, root.crossing)
@@ -109,9 +108,7 @@ class RootSearch:
         for _ in range(24):
             self._level(n)
             failing = max((size for size, level in self.levels.items() if level >= 1), default=0)
-            passing = min(
-                (size for size, level in self.levels.items() if level < 1 and size > failing), default=0
-            )
+            passing = min((size for size, level in self.levels.items() if level < 1 and size > failing), default=0)
             if failing and passing:
                 guess = self._inside(self._between(failing, passing))
             elif failing:
@@ -121,9 +118,7 @@ class RootSearch:
             elif (guess := self._past_hump()) == 1:
                 return 1
             nearest = min(self.levels, key=lambda size: abs(math.log(size / guess)))
-            if abs(math.log(nearest / guess)) < 0.8 * _NEAR * self._reach and (
-                guess < self._max_n or passing
-            ):
+            if abs(math.log(nearest / guess)) < 0.8 * _NEAR * self._reach and (guess < self._max_n or passing):
                 return nearest
             n = guess
         return n
@@ -158,30 +153,22 @@ class RootSearch:
     def _past_hump(self) -> int:
         """Where one row is enough, the spread of u² may still lift the level above the bound further on."""
         sizes = sorted(self.levels)
-        for n in 2 ** np.arange(1, 14):
+        for n in (2**i for i in range(1, 14)):
             if n > self._max_n:
                 break
             if n not in sizes:
-                return int(n)
+                return n
             if self.levels[n] < 0.6 and self.levels[n] < 0.9 * self.levels[n // 2]:
                 break
         return 1
 
     def _is_near(self, root: Root, slack: float = 1) -> bool:
         if root.anchor <= _SMALL and slack == 1:
-            return (
-                min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
-            )
-        return abs(root.crossing - root.anchor) <= slack * max(
-            1, _NEAR * self._reach * root.anchor, 2 * root.error
-        )
+            return min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
+        return abs(root.crossing - root.anchor) <= slack * max(1, _NEAR * self._reach * root.anchor, 2 * root.error)
 
     def _neighbour(self, anchor: int, upward: bool) -> int:
-        known = [
-            n
-            for n in self.levels
-            if 1.2 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL
-        ]
+        known = [n for n in self.levels if 1.2 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL]
         if known:
             return min(known, key=lambda n: abs(math.log(n / anchor)))
         step = 1 if anchor <= _SMALL else round(anchor * (_NEIGHBOUR - 1))
@@ -193,7 +180,8 @@ class RootSearch:
         if checked:
             studies.check_engine(anchor)
         first_look, count, most = self._datasets(anchor)
-        most = int(most * max(1, (0.01 / rtol) ** 2) ** 0.5)
+        most = max(4 * count, min(most, _MOST_ROWS // studies.rows_per_dataset(anchor)))
+        most = int(most * max(1, (0.01 / rtol) ** 2))
         count = max(first_look, count // 2 if rtol > 0.015 else count)
         neighbour = self._neighbour(anchor, upward=self._level(anchor) >= 1)
         while True:
@@ -208,7 +196,7 @@ class RootSearch:
             is_done = root.error <= wanted or len(set(root.interval)) == 1
             if (
                 may_move
-                and not self._is_near(root)
+                and not self._is_near(root, slack=3 if count > 4096 else 1)
                 and (is_done or abs(root.crossing - anchor) > 2 * root.error)
             ):
                 return root
@@ -232,6 +220,4 @@ class RootSearch:
             return max(max(crossing(anchor, a, neighbour, b) for a, b in pairs), 0.0)
 
         error, freedom = standard_error(estimate, len(results), self._studies.truths.group)
-        return Root(
-            estimate(np.ones(len(results))), float(error), freedom, anchor, neighbour, results, paired
-        )
+        return Root(estimate(np.ones(len(results))), float(error), freedom, anchor, neighbour, results, paired)

@@ -92,14 +92,15 @@ class Screen:
             last = np.flatnonzero(parts >= 1e-4 * parts.max()).max(initial=0)
             tails.append(dataclasses.replace(tail, depth=max(tail.depth, _DEPTHS[last] * 1e-4)))
         statistic = curves.statistic(criterion, n).max(axis=1)
-        return Stratified(
-            curves.theta, curves.weights, statistic, self._setup.lasting, criterion.moments, tails
-        )
+        return Stratified(curves.theta, curves.weights, statistic, self._setup.lasting, criterion.moments, tails)
 
     def _tail_parts(self, criterion: Criterion, n: float) -> Iterator[tuple[Tail, np.ndarray]]:
         """What each depth of each heavy tail adds to the highest moment that the criterion needs."""
         for tail, curves in self._heavy if criterion.moments else ():
-            yield tail, _DEPTHS[curves.usable] * curves.statistic(criterion, n).max(axis=1) ** criterion.moments
+            yield (
+                tail,
+                _DEPTHS[curves.usable] * curves.statistic(criterion, n).max(axis=1) ** criterion.moments,
+            )
 
     def infinite_through(self, criterion: Criterion, n: float) -> list[str]:
         """The priors whose tails make the moments that the criterion needs infinite."""
@@ -131,7 +132,7 @@ class Screen:
 
     def _precision_instead(self, criterion: Criterion) -> str:
         size = self.plain.size(Precision(criterion.eps, relative=criterion.relative))
-        return f"Precision(eps={criterion.eps:g}), which asks for success in 90% of studies, needs {advice.about(size)}."
+        return f"Precision(eps={criterion.eps:g}), for success in 90% of studies, needs {advice.about(size)}."
 
     def notes(self, criterion: Criterion, n: float, pilot_rows: int) -> list[str]:
         """Say which priors drive n, where it is far above what typical values need."""
@@ -142,17 +143,14 @@ class Screen:
         notes = []
         if heavy and (n > 1.25 * self.plain.size(Precision(criterion.eps, relative=criterion.relative))):
             notes.append(
-                f"The prior of {advice.listed(heavy)} is heavy-tailed, so n is set by rare, extreme studies, "
-                f"which were oversampled and weighted. {self._precision_instead(criterion)}"
+                f"n rests on rare, extreme studies from the tail of the prior of {advice.listed(heavy)}. "
+                + self._precision_instead(criterion)
             )
         if np.isfinite(typical_n) and n >= advice.VAGUE_RATIO * max(typical_n, 5):
             alone = {
-                name: self._holding([x for x in own if x != name], few).size(criterion)
-                for name in own[:_MOST_PASTED]
+                name: self._holding([x for x in own if x != name], few).size(criterion) for name in own[:_MOST_PASTED]
             }
-            drivers = [
-                name for name in sorted(alone, key=lambda name: -alone[name]) if alone[name] > 1.5 * typical_n
-            ]
+            drivers = [name for name in sorted(alone, key=lambda name: -alone[name]) if alone[name] > 1.5 * typical_n]
             drivers = list(dict.fromkeys([*drivers, *(name for name in heavy if name in own)])) or own
             is_enough = drivers == own or self._holding(drivers, few).size(criterion) < 1.5 * typical_n
             values = {name: self.typical.values[name] for name in (drivers if is_enough else own)}

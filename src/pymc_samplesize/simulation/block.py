@@ -39,15 +39,13 @@ def forms(layout: Layout, has_simulator: bool) -> list[Form]:
     if has_simulator:
         return plain
     half = max(1024, 200 * layout.reading.parameters.size)
-    first, *longer = [
-        half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < _MOST_ROWS
-    ] or [None]
+    first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < _MOST_ROWS] or [
+        None
+    ]
     few_rows = all(sized.source.distinct(sized.rows) <= 64 for sized in layout.parts if sized.part.is_count)
     found = [Form(first, 32 * few_rows), Form(first, 0), Form(first, 16), *(Form(each, 0) for each in longer)]
     found += [Form(None, 0)] * bool(plain)
-    by_shape = {
-        tuple((form.support(s), form.rows(s)) for s in layout.parts): form for form in reversed(found)
-    }
+    by_shape = {tuple((form.support(s), form.rows(s)) for s in layout.parts): form for form in reversed(found)}
     return [form for form in dict.fromkeys(found) if form in by_shape.values()]
 
 
@@ -148,7 +146,7 @@ class Block:
             except NotDifferentiable:
                 continue
             # A fit that fails its checks is still better than none, and the plan counts it.
-            usable = tried.ok | (np.isfinite(tried.variance).all(axis=1) & (rung >= Rung.SHORT_CHAINS))
+            usable = tried.ok | ((tried.variance > 0).all(axis=1) & (rung >= Rung.SHORT_CHAINS))
             fits[pending[usable]] = tried[usable]
             pending = pending[~tried.ok]
             # A chain stays in one mode, so it cannot vouch for a posterior known to have several.
@@ -161,15 +159,13 @@ class Block:
         count = len(simulated.positions)
         fits, other = halves[:count], halves[count:]
         sampling = np.sqrt(fits.noise + other.noise)
-        agree = (
-            np.abs(fits.variance - other.variance) <= 0.15 * (fits.variance + other.variance) + 4 * sampling
-        )
-        # With no events at all the halves agree too, but their posteriors are then far from Gaussian.
-        plausible = ~(np.maximum(fits.roughness, other.roughness) > _SMOOTH) | ~self._may_be_rare(simulated)
+        agree = np.abs(fits.variance - other.variance) <= 0.15 * (fits.variance + other.variance) + 4 * sampling
+        # With no events at all the halves agree too, but then in their means as well, and are not Gaussian.
+        smooth = np.maximum(fits.roughness, other.roughness) <= _SMOOTH
+        apart = (fits.mean - other.mean) ** 2 > 0.5 * (fits.variance + other.variance)
+        plausible = smooth | apart.all(axis=1) | ~self._may_be_rare(simulated)
         accepted = fits.ok & other.ok & agree.all(axis=1) & plausible
-        means, variances = (
-            np.stack([getattr(x, name) for x in (fits, other)], 1) for name in ("mean", "variance")
-        )
+        means, variances = (np.stack([getattr(x, name) for x in (fits, other)], 1) for name in ("mean", "variance"))
         truth = self.layout.reading.target(simulated.start[:count])[:, None]
         closer = truth + (means - truth) * np.sqrt(2 * simulated.share)
         fits.set_from_halves(closer, variances, 1 - 2 * simulated.share)
@@ -191,9 +187,7 @@ class Block:
             at = np.flatnonzero(failed)
             raise Overflow({name: x[at] for name, x in self.theta.items()}, "fitted by any engine")
         elements = self.truth.shape[1]
-        near_zero = (fits.mean[:, elements:] ** 2 < _CLEAR_OF_ZERO**2 * fits.variance[:, elements:]).any(
-            axis=1
-        )
+        near_zero = (fits.mean[:, elements:] ** 2 < _CLEAR_OF_ZERO**2 * fits.variance[:, elements:]).any(axis=1)
         for name in SUMMARIES:
             setattr(fits, name, getattr(fits, name)[:, :elements])
         fits.variance[near_zero], fits.noise[near_zero], fits.ok[near_zero] = np.inf, 0, True

@@ -54,9 +54,7 @@ def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], No
                 choice = Choice(Rung.THOROUGH, "it was asked for, though most fits went on to hmc")
         while Rung.SHORT_CHAINS <= choice.rung < Rung.PYMC and not _chains_mix(block, choice.rung, tick):
             last = choice.rung == Rung.LONG_CHAINS
-            choice = Choice(
-                Rung(choice.rung + 1), "even long batched chains mixed poorly" if last else choice.reason
-            )
+            choice = Choice(Rung(choice.rung + 1), "even long batched chains mixed poorly" if last else choice.reason)
     except NotDifferentiable as error:
         if asked != "auto":
             raise ModelError(
@@ -74,23 +72,15 @@ def _try_importance(block: Block, tick: Callable[[], None]) -> Choice:
     for count in (6, 48) if many else (48,):
         fits = fit_on(block, Rung.QUICK, sample := block.sample(count), tick)
         if fits.ok.mean() < _LEAST_PASSING or (many and np.median(fits.roughness) > 1):
-            return Choice(
-                Rung.SHORT_CHAINS, "the posteriors are too far from Gaussian for importance sampling"
-            )
-    weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(
-        fits.ok, fits.variance[:, 0], 0
-    )
+            return Choice(Rung.SHORT_CHAINS, "the posteriors are too far from Gaussian for importance sampling")
+    weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(fits.ok, fits.variance[:, 0], 0)
     if weights @ fits.roughness.clip(max=1.5) ** 2 <= weights.sum() * _QUICK_ROUGHNESS**2:
         return Choice(Rung.QUICK, "the posteriors are close to Gaussian")
-    return Choice(
-        Rung.CAREFUL, "the posteriors are skewed, but importance sampling with more points fits them"
-    )
+    return Choice(Rung.CAREFUL, "the posteriors are skewed, but importance sampling with more points fits them")
 
 
 def _chains_mix(block: Block, rung: Rung, tick: Callable[[], None]) -> bool:
     fits = fit_on(block, rung, block.sample(16), tick)
     return (
-        fits.ok.mean() >= _LEAST_PASSING
-        and np.median(fits.mixing) < _MOST_MIXING
-        and np.median(fits.ess) > _LEAST_ESS
+        fits.ok.mean() >= _LEAST_PASSING and np.median(fits.mixing) < _MOST_MIXING and np.median(fits.ess) > _LEAST_ESS
     )

@@ -26,9 +26,7 @@ def simulate_with(simulator: Simulator, layout: Layout, theta: Values, rng: np.r
         made = simulator(data | {name: np.array(x[i])[()] for name, x in theta.items()}, layout.n, stream)
         studies.append(made if isinstance(made, Mapping) else {names[0]: made})
         if set(studies[-1]) != set(names):
-            raise ModelError(
-                f"The simulator must return a dict with the keys {names}, not {list(studies[-1])}."
-            )
+            raise ModelError(f"The simulator must return a dict with the keys {names}, not {list(studies[-1])}.")
     parts = []
     for sized in layout.parts:
         tile = sized.part.tile
@@ -57,7 +55,5 @@ def _checked(sized: SizedPart, observed: Observed, values: Any) -> np.ndarray:
     if not sized.part.whole:
         shape[observed.axis] = sized.rows
     if values.shape != tuple(shape):
-        raise ModelError(
-            f"The simulator gave '{observed.name}' the shape {values.shape}, not {tuple(shape)}."
-        )
+        raise ModelError(f"The simulator gave '{observed.name}' the shape {values.shape}, not {tuple(shape)}.")
     return values[None] if sized.part.whole else np.moveaxis(values, observed.axis, 0)

@@ -41,9 +41,7 @@ class Form:
         if distinct <= _MOST_DISTINCT:
             return support if distinct * support < sized.rows else 0
         # A sample of the rows can stand for them all only while it has many for each parameter.
-        return (
-            support if sized.rows > SETTLED_ROWS and 100 * sized.part.parameters.size < _MOST_DISTINCT else 0
-        )
+        return support if sized.rows > SETTLED_ROWS and 100 * sized.part.parameters.size < _MOST_DISTINCT else 0
 
     def rows(self, sized: SizedPart) -> int:
         if support := self.support(sized):
@@ -183,8 +181,6 @@ def observed_data(layout: Layout) -> Batch:
     parts = []
     for part in (sized.part for sized in layout.parts):
         weights = tiled(np.ones((1, part.template_rows)), part.tile, zero_padding=True)
-        inputs, outcomes = (
-            [tiled(x[None], part.tile) for x in xs] for xs in (part.columns, part.template_outcomes)
-        )
+        inputs, outcomes = ([tiled(x[None], part.tile) for x in xs] for xs in (part.columns, part.template_outcomes))
         parts.append(Tiles(weights, inputs, outcomes))
     return Batch(parts, np.zeros(1, int))

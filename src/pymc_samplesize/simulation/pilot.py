@@ -28,14 +28,10 @@ def own_posterior(layout: Layout, toolbox: Toolbox, rng: np.random.Generator) ->
         dims = parameters.dims.get(name) or [f"{name}_dim_{i}" for i in range(x.ndim - 1)]
         variables[name] = (("chain", "draw", *dims), x[None])
     posterior = xr.Dataset(variables)
-    return posterior.assign_coords(
-        {dim: list(x) for dim, x in parameters.coords.items() if dim in posterior.dims}
-    )
+    return posterior.assign_coords({dim: list(x) for dim, x in parameters.coords.items() if dim in posterior.dims})
 
 
-def _by_importance(
-    toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Generator
-) -> np.ndarray | None:
+def _by_importance(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     keys = rng.integers(2**62, size=1)
     modes, _, owners = toolbox.multi_start(9).modes(data, start, keys)
     if len(owners) != 1:

@@ -72,9 +72,7 @@ class Stratified:
         pool = _GROUP * (int(np.clip(4096 // parameters.size, 8, 48)) if is_cheap else 4)
         groups = size // _GROUP
         theta, weights = Proposal(prior, self._tails).draw(groups * pool, rng, groups)
-        cells = (
-            np.searchsorted(self._edges, self._scores(theta, rng)) + np.arange(groups * pool) // pool * _GROUP
-        )
+        cells = np.searchsorted(self._edges, self._scores(theta, rng)) + np.arange(groups * pool) // pool * _GROUP
         # The first of a cell to ring, on exponential clocks, is a draw in proportion to the weights.
         order = np.lexsort((rng.exponential(size=len(cells)) / weights, cells))
         chosen = order[np.searchsorted(cells[order], np.arange(size)).clip(max=len(cells) - 1)]
@@ -90,13 +88,10 @@ class Stratified:
             values = theta[name].reshape(size, -1)[:, i]
             row[:] = np.interp(values, knots, ndtri(_KNOTS))
             # Beyond the knots, carry on slowly, so that the order of extreme values survives.
-            row += (
-                np.arcsinh((values - values.clip(knots[0], knots[-1])) / (knots[-1] - knots[0])).clip(-9, 9)
-                / 3
-            )
-        i, j = np.triu_indices(min(len(x), 1 + _MOST_PRODUCTS))
+            row += np.arcsinh((values - values.clip(knots[0], knots[-1])) / (knots[-1] - knots[0])).clip(-9, 9) / 3
+        left, right = np.triu_indices(min(len(x), 1 + _MOST_PRODUCTS))
         rest = x[1 + _MOST_PRODUCTS :]
-        return np.concatenate([x[i] * x[j], rest, rest**2]).T
+        return np.concatenate([x[left] * x[right], rest, rest**2]).T
 
     def _scores(self, theta: Values, rng: np.random.Generator) -> np.ndarray:
         features = self._features(theta)
@@ -107,4 +102,4 @@ def _attention(statistic: np.ndarray, weights: np.ndarray, moments: int) -> np.n
     """How densely to sample each value: half evenly, and half by its part in the moments, or in the top."""
     above = np.cumsum(weights[::-1])[::-1]
     parts = [statistic**power + 1e-300 for power in range(1, moments + 1)] or [1 / np.sqrt(above + 0.005)]
-    return 1 + sum(part / (weights @ part) for part in parts) / len(parts)
+    return 1 + np.mean([part / (weights @ part) for part in parts], axis=0)

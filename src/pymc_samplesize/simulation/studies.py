@@ -15,7 +15,7 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results import advice
 from pymc_samplesize.simulation import checks
-from pymc_samplesize.simulation.block import BLOCK, Block
+from pymc_samplesize.simulation.block import BLOCK, Block, forms
 from pymc_samplesize.simulation.choice import Choice, choose, unreliable
 from pymc_samplesize.simulation.law import SimulatedLaw
 from pymc_samplesize.simulation.progress import Progress
@@ -52,7 +52,7 @@ class Results:
             criterion.statistic(fits.mean, fits.variance + np.sqrt(fits.noise)),
             criterion.statistic(fits.mean + np.copysign(np.sqrt(fits.mean_noise), fits.mean), fits.variance),
         ]
-        noise = np.nan_to_num(sum((each - values) ** 2 for each in shifted), posinf=0)
+        noise = np.nan_to_num(((np.array(shifted) - values) ** 2).sum(axis=0), posinf=0)
         return SimulatedLaw(np.where(self.weights[:, None] > 0, values, 0), noise, self.weights)
 
 
@@ -86,6 +86,11 @@ class Studies:
                 least = Choice(Rung.SHORT_CHAINS, earlier[0].reason)
             self._sizes[n] = _Size(choose(self.block(n, 0), self.setup.engine, least, self._progress.tick))
         return self._sizes[n].choice
+
+    def rows_per_dataset(self, n: int) -> int:
+        layout = self.setup.growth.at(n)
+        form = forms(layout, self.setup.simulator is not None)[0]
+        return sum(form.rows(sized) * sized.part.values_per_row for sized in layout.parts)
 
     def findings(self, n: int) -> dict[str, Any]:
         """What ``check_engine`` and ``check_results`` found."""
@@ -150,7 +155,7 @@ class Studies:
         name = self.setup.growth.first.reading.target.name
         influence = results.weights * np.nan_to_num(fits.variance, posinf=0).max(axis=1)
         shares = [x[~fits.ok].sum() / (x.sum() or 1) for x in (results.weights, influence)]
-        if (~fits.ok).sum() > 1 and min(shares[0] * 2, shares[1]) > _MOST_DOUBTFUL:
+        if (~fits.ok).sum() > 1 and max(shares) > _MOST_DOUBTFUL:
             raise unreliable(n, fits, name)
         found = checks.calibration(fits, results.truth, results.weights) if self.setup.priors_agree else None
         self.findings(n)["calibration"] = found
@@ -161,7 +166,7 @@ class Studies:
                     f"{found.ratio:.2f} times the posterior variance. The model's draws do not follow its own "
                     "density. Check that any custom random= matches logp=, or pass it as simulator=."
                 )
-            stronger = Rung.SEVERAL_MODES if rung < Rung.SEVERAL_MODES else Rung.MEDIUM_CHAINS
+            stronger = Rung.SEVERAL_MODES if rung < Rung.SEVERAL_MODES else Rung.LONG_CHAINS
             raise checks.CheckFailed(
                 stronger if stronger > rung else Rung.PYMC, "faster fits failed the calibration check"
             )

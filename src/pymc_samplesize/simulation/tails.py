@@ -40,17 +40,14 @@ class Tail:
 
 def marginals(prior: DesignPrior, draws: Values, names: Sequence[str]) -> list[Marginal]:
     """Tabulate the elements whose density is known, on a grid that is even in the unconstrained space."""
-    parameters, found = prior.parameters, []
+    parameters = prior.parameters
+    found: list[Marginal] = []
     low, centre, high = np.quantile(np.nan_to_num(parameters.to_z(draws)), [0.25, 0.5, 0.75], axis=0)
     grid = np.sinh(np.linspace(-1, 1, 12001) ** 3 * 50 + np.linspace(-10, 10, 12001))[:, None]
     for name in names:
         at, size = parameters.slices[name], int(np.prod(parameters.shapes[name]))
         is_elementwise = at.stop - at.start == size <= _MOST_ELEMENTS - len(found)
-        if (
-            not is_elementwise
-            or not (high[at] > low[at]).all()
-            or not (density := prior.marginal_density(name))
-        ):
+        if not is_elementwise or not (high[at] > low[at]).all() or not (density := prior.marginal_density(name)):
             continue
         z = np.tile(centre, (len(grid), 1))
         z[:, at] += (high - low)[at] * grid
@@ -61,9 +58,7 @@ def marginals(prior: DesignPrior, draws: Values, names: Sequence[str]) -> list[M
             mass = np.nan_to_num(np.sqrt(height[1:] * height[:-1]) * np.diff(x), posinf=0)
             if abs(mass.sum() - 1) < 0.01:
                 tails = (np.r_[0, np.cumsum(mass)], np.r_[np.cumsum(mass[::-1])[::-1], 0])
-                found.append(
-                    Marginal(name, element, np.nan_to_num(x), *np.log(np.divide(tails, mass.sum()) + 1e-300))
-                )
+                found.append(Marginal(name, element, np.nan_to_num(x), *np.log(np.divide(tails, mass.sum()) + 1e-300)))
     return found
 
 

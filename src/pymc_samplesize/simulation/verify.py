@@ -22,7 +22,8 @@ def verify(setup: Setup, choice: Choice | None, n: int, datasets: int, progress:
     studies, elements = Studies(setup, Plain(), progress), len(setup.labels)
     choice = choice or studies.choice(n)
     reading = setup.growth.at(n).reading
-    model, rows = SwappableModel(reading), []
+    model = SwappableModel(reading)
+    rows: list[tuple] = []
     frozen = model.for_repeated_sampling()
     for index in range(_FRESH_BLOCKS, _FRESH_BLOCKS + datasets):
         if len(rows) == datasets:

@@ -16,9 +16,7 @@ def report(settings):
 
 def _row(case, seed):
     counts = [case.datasets, FACTOR * case.datasets]
-    usual, more = in_fresh_process(
-        "simulated_designs.peaks", model=case.model, n=case.n, counts=counts, seed=seed
-    )
+    usual, more = in_fresh_process("simulated_designs.peaks", model=case.model, n=case.n, counts=counts, seed=seed)
     return {
         "Model": case.label,
         "Data sets": f"{case.datasets:,}",
