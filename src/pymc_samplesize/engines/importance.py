@@ -34,13 +34,13 @@ class Stage:
     final: bool = True
 
 
-THOROUGH = (Stage(512, final=False), Stage(1024), Stage(4096))
-CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.0), Stage(128, 0.4, 1.5), *THOROUGH)
+THOROUGH = (Stage(256, final=False), Stage(512), Stage(4096))
+CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.25, 1.2), Stage(128, 0.6, 2.0), *THOROUGH)
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
-_PATIENT = (Stage(256, final=False), Stage(256, final=False), *THOROUGH)
+_PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
 _MOST_PROBED = 3
 _TAILS = 0.45
-_LEAST_ESS = 250
+_LEAST_ESS = 160
 _MOST_K = 0.7
 _MOST_VALUES = 2**20
 
@@ -199,7 +199,7 @@ class ImportanceEngine:
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
             # The shape of a tail says nothing while even its largest weight is slight.
-            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.03)
+            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.04)
         else:
             expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
             fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)

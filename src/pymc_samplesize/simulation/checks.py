@@ -56,7 +56,7 @@ def _check_chains_meet(block: Block, rung: Rung, name: str, tick: Callable[[], N
 
 
 def audit(block: Block, rung: Rung, tick: Callable[[], None]) -> float:
-    """Refit some data sets with 1,024 points from a fitted proposal. Return their largest Pareto k."""
+    """Refit some data sets with 512 or more points from a fitted proposal. Return their largest Pareto k."""
     if rung >= Rung.THOROUGH:
         return np.nan
     sample = block.sample(8)

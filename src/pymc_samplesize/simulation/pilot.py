@@ -3,7 +3,6 @@
 import numpy as np
 import xarray as xr
 
-from pymc_samplesize.engines.importance import THOROUGH
 from pymc_samplesize.engines.toolbox import Rung, Toolbox
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.batch import Batch
@@ -37,7 +36,7 @@ def _by_importance(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.ran
     if len(owners) != 1:
         return None
     engine = toolbox.importance(Rung.THOROUGH)
-    modes = engine.sample(data, modes, owners, keys, THOROUGH[1].points, 0).refitted()
+    modes = engine.sample(data, modes, owners, keys, _DRAWS // 8, 0).refitted()
     sample = engine.sample(data, modes, owners, keys, _DRAWS, 1)
     if not sample.ess[0] > _DRAWS / 4:
         return None
