@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pytensor.graph import Variable
+from pytensor.tensor.random.basic import NormalRV
 
 from pymc_samplesize.model.frozen import stable_density
 from pymc_samplesize.model.graphs import among, rebuild, shape_of
@@ -108,6 +109,23 @@ class Part:
     def is_event(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Which rows of a censored variable lie strictly between their bounds."""
         return self._event(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether a row's outcome is one Normal number."""
+        [first, *others] = self.outcomes
+        return not (self.whole or others) and first.ndim == 1 and isinstance(self._rvs[0].owner.op, NormalRV)
+
+    def mean_and_sd(self, theta: Values, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Of a Normal outcome, for a batch of tiles."""
+        values = self.parameters.ordered(theta)
+        return self._mean_and_sd(len(values[0]), *values, *inputs)
+
+    @cached_property
+    def _mean_and_sd(self) -> BatchFormula:
+        node = self._rvs[0].owner
+        by_row = [pt.broadcast_to(x, (self.tile,)) for x in node.op.dist_params(node)]
+        return BatchFormula([*self.parameters.theta.values(), *self.inputs], by_row)
 
     @property
     def is_count(self) -> bool:

@@ -26,7 +26,8 @@ class Form:
         Simulate at most this many rows, and weight them up to n. Two such halves stand for one study.
     counts_up_to : int or None
         Tally how often each outcome occurs in each distinct row, which is exact at any n: for outcomes with
-        few possible values and, if this is above 0, for counts below it.
+        few possible values and, if this is above 0, for counts below it. Normal outcomes need only two
+        values in each distinct row, which have the mean and variance of them all.
     """
 
     thinned: int | None = None
@@ -34,9 +35,9 @@ class Form:
 
     def support(self, sized: SizedPart) -> int:
         """How many outcomes to tally in this part, or 0 to simulate its rows."""
-        if self.counts_up_to is None or not sized.part.is_count:
+        if self.counts_up_to is None or not (sized.part.is_count or sized.part.is_normal):
             return 0
-        support = finite_support(sized.part) or self.counts_up_to
+        support = 2 if sized.part.is_normal else finite_support(sized.part) or self.counts_up_to
         distinct = sized.source.distinct(sized.rows)
         if distinct <= _MOST_DISTINCT:
             return support if distinct * support < sized.rows else 0
@@ -108,6 +109,19 @@ def _tally(
     return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), part.tile)]), covered
 
 
+def _normal_pairs(sized: SizedPart, theta: Values, rng: np.random.Generator) -> Tiles:
+    part, size = sized.part, len(next(iter(theta.values())))
+    columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
+    counts = np.floor(counts + rng.random((size, counts.shape[1])))
+    centre = rng.normal(size=counts.shape) / np.sqrt(counts.clip(1))
+    spread = np.sqrt(2 * rng.standard_gamma((counts - 1).clip(0) / 2) / counts.clip(1))
+    standard = tiled(np.stack([centre - spread, centre + spread], axis=2).reshape(size, -1), part.tile)
+    inputs = [tiled(np.repeat(column, 2, axis=1), part.tile) for column in columns]
+    tiles = standard.shape[1]
+    mean, sd = (_by_dataset(x, tiles) for x in part.mean_and_sd(*_by_tile(theta, inputs, tiles)))
+    return Tiles(tiled(np.repeat(counts / 2, 2, axis=1), part.tile, zero_padding=True), inputs, [mean + sd * standard])
+
+
 def _drawn(sized: SizedPart, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
     part, size = sized.part, len(next(iter(theta.values())))
     for_rows, for_outcomes = rng.spawn(2)
@@ -132,7 +146,9 @@ def simulate(layout: Layout, theta: Values, form: Form, rng: np.random.Generator
     parts, faithful = [], np.ones(size, bool)
     for sized, stream in zip(layout.parts, rng.spawn(len(layout.parts)), strict=True):
         rows = form.rows(sized)
-        if support := form.support(sized):
+        if form.support(sized) and sized.part.is_normal:
+            tiles = _normal_pairs(sized, theta, stream)
+        elif support := form.support(sized):
             tiles, covered = _tally(sized, theta, support, stream, expected=False)
             faithful &= covered
         elif rows < sized.rows:

@@ -1,0 +1,37 @@
+"""Tallied and thinned data sets have the same law of u² as those simulated row by row."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from small_models import design
+
+from pymc_samplesize.simulation.datasets import Form
+
+X = np.array([-1.0, 0.0, 0.0, 2.0])
+
+
+def regression(outcome):
+    with pm.Model() as model:
+        outcome(pm.Normal("base") + pm.Normal("effect") * X, pm.HalfNormal("scale"))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("outcome", "base", "n"),
+    [
+        (lambda eta, scale: pm.Normal("y", eta, scale, observed=0 * X), 0, 60),
+        (lambda eta, scale: pm.Bernoulli("y", logit_p=eta, observed=0 * X), -3, 400),
+        (lambda eta, scale: pm.Poisson("y", pm.math.exp(eta), observed=0 * X), -3, 400),
+        (lambda eta, scale: pm.Logistic("y", eta, scale, observed=0 * X), 0, 4400),
+    ],
+    ids=["normal", "binary", "counts", "thinned"],
+)
+def test_same_mean_and_spread(outcome, base, n, monkeypatch):
+    planned = design(regression(outcome), design_prior={"base": base, "effect": 0.3, "scale": 1})
+    short = planned.precision(n, datasets=1024)
+    monkeypatch.setattr("pymc_samplesize.simulation.block.forms", lambda *_: [Form()])
+    plain = planned.precision(n, datasets=1024)
+    assert not short.equals(plain)
+    for name in ("u2_mean", "u2_sd"):
+        error = np.hypot(short[f"{name}_se"], plain[f"{name}_se"]).item()
+        assert short[name].item() == pytest.approx(plain[name].item(), abs=3.5 * error)
