@@ -32,3 +32,20 @@ def pasted(text):
     """The value of each design_prior= line in a message."""
     lines = [line.strip() for line in str(text).splitlines() if line.strip().startswith("design_prior=")]
     return [eval(line.removeprefix("design_prior=")) for line in lines]
+
+
+def conjugate(family, prior):
+    with pm.Model() as model:
+        if family == "poisson":
+            pm.Poisson("y", pm.Gamma("effect", prior["a"], prior["b"]), observed=[1, 2])
+        elif family == "exponential":
+            pm.Exponential("y", pm.Gamma("effect", prior["a"], prior["b"]), observed=[1.0, 2.0])
+        elif family == "bernoulli":
+            pm.Bernoulli("y", pm.Beta("effect", prior["a"], prior["b"]), observed=[0, 1])
+        elif family == "normal_known":
+            pm.Normal("y", pm.Normal("effect", 0, prior["tau"]), prior["sigma"], observed=[1.0, 2.0])
+        else:
+            sigma = pm.InverseGamma("variance", prior["alpha"], prior["beta"]) ** 0.5
+            pm.Normal("y", pm.Normal("effect", 0, sigma / prior["lam"] ** 0.5), sigma, observed=[1.0, 2.0])
+    stated = {"effect": pm.Gamma.dist(prior["da"], prior["db"])} if "da" in prior else None
+    return model, stated

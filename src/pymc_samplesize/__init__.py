@@ -10,6 +10,7 @@ from pymc_samplesize.designs.closed_form import (
     PoissonDesign,
 )
 from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.plan import Plan
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "APVC",
     "VPVC",
+    "Asymptotics",
     "BernoulliDesign",
     "Design",
     "ExponentialDesign",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from settings import Settings
 
-SECTIONS = ("against_nuts", "closed_forms", "memory")
+SECTIONS = ("against_nuts", "limits", "closed_forms", "memory")
 PACKAGES = ("pymc-samplesize", "pymc", "nutpie", "jax", "numba", "numpy")
 
 

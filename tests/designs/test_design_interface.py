@@ -1,5 +1,6 @@
 """Design's arguments, errors and results, as a user meets them."""
 
+import io
 import subprocess
 import sys
 
@@ -228,8 +229,9 @@ assert model.compile_logp(mode="JAX")(model.initial_point()).dtype == "float64"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_progress_bar_shows_only_when_asked(monkeypatch, capsys):
+def test_progress_bar_shows_only_when_asked(monkeypatch):
+    monkeypatch.setattr("pymc.progress_bar.rich_progress.stderr", screen := io.StringIO())
     monkeypatch.setattr("pymc_samplesize.simulation.progress._PATIENCE", 0)
     for show in (False, True):
         design(linear(ARMS), progressbar=show).simulate(20, datasets=4)
-        assert ("Fitting studies of n = 20" in capsys.readouterr().out) == show
+        assert ("Fitting studies of n = 20" in screen.getvalue()) == show

@@ -4,32 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pymc as pm
 import pytest
 
 import pymc_samplesize as pss
 import reference_models
-from small_models import design
+from small_models import conjugate, design
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "closed_forms.json").read_text())["cases"]
 REGULAR = [answer for answer in reference_models.ANSWERS if answer[0] != "cluster"]
-
-
-def conjugate(family, prior):
-    with pm.Model() as model:
-        if family == "poisson":
-            pm.Poisson("y", pm.Gamma("effect", prior["a"], prior["b"]), observed=[1, 2])
-        elif family == "exponential":
-            pm.Exponential("y", pm.Gamma("effect", prior["a"], prior["b"]), observed=[1.0, 2.0])
-        elif family == "bernoulli":
-            pm.Bernoulli("y", pm.Beta("effect", prior["a"], prior["b"]), observed=[0, 1])
-        elif family == "normal_known":
-            pm.Normal("y", pm.Normal("effect", 0, prior["tau"]), prior["sigma"], observed=[1.0, 2.0])
-        else:
-            sigma = pm.InverseGamma("variance", prior["alpha"], prior["beta"]) ** 0.5
-            pm.Normal("y", pm.Normal("effect", 0, sigma / prior["lam"] ** 0.5), sigma, observed=[1.0, 2.0])
-    stated = {"effect": pm.Gamma.dist(prior["da"], prior["db"])} if "da" in prior else None
-    return model, stated
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['family']}-{case['n_vpvc_k2']}")

@@ -15,6 +15,9 @@ from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.strata import Plain
 from pymc_samplesize.simulation.studies import Studies
 
+# Our fits are cheap and noisy, so each data set is fitted several times to show any bias.
+REPEATS = 6
+
 
 def design_of(case):
     model = case.build(case.template) if case.template else case.build
@@ -33,23 +36,23 @@ def test_posteriors_are_calibrated(name):
     assert (tree["sample_stats"]["engine"] != "pymc").mean() > 0.99
 
 
-def our_fits(case, count):
-    """Data sets row by row, by observed variable, and the variances from the engine that auto picks."""
+def our_fits(case, count, repeats):
+    """Data sets row by row, by observed variable, and repeated fits of them by the engine that auto picks."""
     setup = design_of(case)._simulated._setup
     with contained():
         studies = Studies(setup, Plain(), Progress(False))
         block = studies.block(case.n, 1)
         data, _ = simulate(block.layout, block.theta, Form(), np.random.default_rng(5))
         at = np.arange(count)
-        sample = Simulated(data.take(at), at, block.z[at], at * 7919 + 1, 1.0)
-        fits = block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None)
+        samples = [Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0) for key in range(repeats)]
+        fits = [block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None) for sample in samples]
     outcomes = {}
     for sized, tiles in zip(block.layout.parts, data.parts, strict=True):
         for name, y in zip(sized.part.names, tiles.outcomes, strict=True):
             rows = y.reshape(len(y), -1, *y.shape[3:])[:, : sized.rows]
             outcomes[name] = rows[:, 0] if sized.part.whole else rows
     elements = len(setup.labels)
-    return outcomes, fits.variance[:, :elements], fits.noise[:, :elements]
+    return outcomes, *(np.stack([getattr(x, name)[:, :elements] for x in fits], 1) for name in ("variance", "noise"))
 
 
 def nuts_variances(case, outcomes, count):
@@ -91,11 +94,11 @@ def mean_and_sd(variances, noise):
 def test_variances_match_long_nuts_runs(name):
     """The mean of u² within 3% and its SD within 8%, or within 3 bootstrap errors of the paired ratio."""
     case, count = CASES[name], 24 if CASES[name].engine == "pymc" else 48
-    outcomes, *ours = our_fits(case, count)
+    outcomes, *ours = our_fits(case, count, 1 if case.engine == "pymc" else REPEATS)
     theirs = nuts_variances(case, outcomes, count)
 
     def gap(at):
-        return mean_and_sd(*(x[at] for x in ours)) - mean_and_sd(*(x[at] for x in theirs))
+        return mean_and_sd(*(x[at] for x in ours)).mean(axis=1) - mean_and_sd(*(x[at] for x in theirs))
 
     reference = mean_and_sd(*theirs)
     error = np.std([gap(at) for at in np.random.default_rng(0).integers(count, size=(200, count))], axis=0)

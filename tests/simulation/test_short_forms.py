@@ -3,9 +3,9 @@
 import numpy as np
 import pymc as pm
 import pytest
-from small_models import design
 
 from pymc_samplesize.simulation.datasets import Form
+from small_models import design
 
 X = np.array([-1.0, 0.0, 0.0, 2.0])
 

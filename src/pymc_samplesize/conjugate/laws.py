@@ -1,5 +1,6 @@
 """Exact laws of the statistic, in the form that criteria reduce."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,12 +39,16 @@ class ExactLaw:
             return self.family.chance(self.n, bound * (1 - TIE), self.relative)
 
     def quantile(self, probability: float) -> np.ndarray:
-        low, high = (np.full(len(self.n), end) for end in QUANTILE_RANGE)
-        while np.any(high > low * (1 + TIE)):
-            middle = np.sqrt(low * high)
-            reached = self.below(middle) >= probability - TIE
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return np.where(high < QUANTILE_RANGE[1], high, np.inf)
+        return bisected_quantile(self.below, probability, len(self.n))
+
+
+def bisected_quantile(below: Callable[[np.ndarray], np.ndarray], probability: float, size: int) -> np.ndarray:
+    low, high = (np.full(size, end) for end in QUANTILE_RANGE)
+    while np.any(high > low * (1 + TIE)):
+        middle = np.sqrt(low * high)
+        reached = below(middle) >= probability - TIE
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return np.where(high < QUANTILE_RANGE[1], high, np.inf)
 
 
 @dataclass(frozen=True)

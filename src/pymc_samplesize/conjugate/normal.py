@@ -86,8 +86,12 @@ class KnownSigma(NormalMean):
 
     def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
         mean = self.mean.draw(streams[0], datasets)
-        centre = np.asarray(self.posterior_mean(n, streams[1].normal(mean, self.sigma / math.sqrt(n))))
-        return Studies({self.target: mean}, centre, self._posterior_variance(np.full(datasets, float(n))))
+        sample_mean = streams[1].normal(mean, self.sigma / math.sqrt(n))
+        return Studies({self.target: mean}, *self.posterior(n, sample_mean, 0.0))
+
+    def posterior(self, n: int, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
+        variance = self._posterior_variance(np.full(len(sample_mean), float(n)))
+        return np.asarray(self.posterior_mean(n, sample_mean)), variance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,9 +209,9 @@ class UnknownSigma(NormalMean):
             mean = streams[1].normal(self.prior_mean, np.sqrt(variance / self.prior_n))
         sample_mean = streams[2].normal(mean, np.sqrt(variance / n))
         squares = 2 * variance * streams[3].standard_gamma((n - 1) / 2, datasets)
-        squares += self._shrinkage(n) * (sample_mean - self.prior_mean) ** 2
-        return Studies(
-            {self.target: mean, self.nuisance: nuisance},
-            np.asarray(self.posterior_mean(n, sample_mean)),
-            (2 * self.beta + squares) / self._divisor(float(n)),
-        )
+        return Studies({self.target: mean, self.nuisance: nuisance}, *self.posterior(n, sample_mean, squares))
+
+    def posterior(self, n: int, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Given the sum of squares about the sample mean."""
+        squares = squares + self._shrinkage(n) * (sample_mean - self.prior_mean) ** 2
+        return np.asarray(self.posterior_mean(n, sample_mean)), (2 * self.beta + squares) / self._divisor(float(n))

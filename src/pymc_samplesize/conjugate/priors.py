@@ -44,6 +44,9 @@ class Gamma:
             return self.mean
         return float(special.gammaincinv(self.shape, 0.5) * self.mean / self.shape)
 
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.mean**2 / self.shape
+
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return np.full(size, self.mean) if self.fixed else rng.gamma(self.shape, self.mean / self.shape, size)
 
@@ -118,6 +121,9 @@ class Beta:
         centre = self.mean if self.fixed or self.diffuse else float(special.betaincinv(*self.shapes, 0.5))
         return min(centre, HIGHEST_TYPICAL_SHARE)
 
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.mean * self.rest / (self.weight + 1)
+
     def mirrored(self) -> "Beta":
         return Beta(self.rest, self.mean, self.weight)
 
@@ -147,6 +153,9 @@ class Normal:
     @property
     def typical(self) -> float:
         return self.mean
+
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.sd**2
 
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.normal(self.mean, self.sd, size)

@@ -1,17 +1,43 @@
 """The calls that every design offers, with their arguments checked once."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pymc_samplesize import arguments
-from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.criteria import Criterion, Precision
+from pymc_samplesize.designs.grid import Grid
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.results import labelled
+from pymc_samplesize.results.asymptotics import Asymptotics, Limit
 from pymc_samplesize.results.plan import Plan
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+def _check(criterion: Any) -> None:
+    if not isinstance(criterion, Criterion):
+        raise TypeError(f"criterion must be one criterion, such as pss.VPVC(eps=0.1), not {criterion!r}.")
+
+
+def _each[T](check: Callable[[str, Any], T], name: str, values: Any) -> list[T]:
+    if np.ndim(values) > 1 or not np.size(values):
+        raise ValueError(f"{name} is empty, or has several axes. Give one value or a list of values.")
+    return [check(name, value) for value in np.ravel(values).tolist()]
+
+
+def _datasets(datasets: int | None) -> int | None:
+    return None if datasets is None else arguments.count("datasets", datasets, 2)
+
+
+def _refuse_both(truth: Any, data: Any) -> None:
+    if truth is not None and data is not None:
+        raise ValueError("Give truth or data, not both: subsamples of real data have no true values.")
 
 
 class BaseDesign(ABC):
@@ -33,9 +59,15 @@ class BaseDesign(ABC):
         Unreachable
             If no size up to ``max_n`` will do.
         """
-        if not isinstance(criterion, Criterion):
-            raise TypeError(f"criterion must be one criterion, such as pss.VPVC(eps=0.1), not {criterion!r}.")
-        return self._sample_size(criterion, arguments.share("rtol", rtol), arguments.count("max_n", max_n))
+        _check(criterion)
+        plan = self._sample_size(criterion, arguments.share("rtol", rtol), arguments.count("max_n", max_n))
+        return dataclasses.replace(plan, make_protection=partial(self._protection, criterion))
+
+    def _protection(self, criterion: Criterion) -> str | None:
+        try:
+            return None if criterion.relative else self.asymptotics().protection(criterion)
+        except ModelError:
+            return None
 
     def precision(self, n: int | Sequence[int] | np.ndarray, *, datasets: int | None = None) -> "xr.Dataset":
         """Give the mean and SD of the posterior variance u² over studies, at each size.
@@ -53,10 +85,7 @@ class BaseDesign(ABC):
             ``u2_mean``, ``u2_sd``, ``u2_mean_se`` and ``u2_sd_se`` over ``n``, and over ``target`` where
             that has several elements.
         """
-        sizes = [arguments.count("n", size) for size in np.ravel(n).tolist()]
-        if not sizes:
-            raise ValueError("n is empty. Give one size or a list of sizes.")
-        return self._precision(sizes, None if datasets is None else arguments.count("datasets", datasets, 2))
+        return self._precision(_each(arguments.count, "n", n), _datasets(datasets))
 
     def simulate(self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
         """Simulate and fit studies of size ``n``.
@@ -77,6 +106,109 @@ class BaseDesign(ABC):
         if truth is not None and not isinstance(truth, Mapping):
             raise TypeError(f"truth must be a dict from variable names to values, not {truth!r}.")
         return self._simulate(arguments.count("n", n), arguments.count("datasets", datasets), truth or {})
+
+    def asymptotics(self) -> Asymptotics:
+        """Give the large-n limit of n u², the instant size that follows from it, and k*.
+
+        It comes from the Fisher information, with no posterior fits.
+
+        Raises
+        ------
+        ModelError
+            If the model is irregular, the target is not identified, or the limit has no finite SD.
+        """
+        return self._asymptotics
+
+    def success_rate(
+        self,
+        n: int | Sequence[int] | np.ndarray,
+        eps: float | Sequence[float] | np.ndarray,
+        *,
+        truth: Any = None,
+        data: Any = None,
+        relative: bool = False,
+        datasets: int | None = None,
+    ) -> "xr.DataArray":
+        """Give the chance that a study of size ``n`` has a posterior SD below ``eps``, for every element.
+
+        Parameters
+        ----------
+        n, eps : number or sequence
+        truth : dict or xarray.DataTree, optional
+            True values by name, or posterior draws. By default they come from the design prior.
+        data : array or data frame, optional
+            Real data, from which subsamples of n rows are drawn without replacement. A frame has a column for each
+            observed variable and each ``pm.Data`` covariate. Covariates may be left out if the data have one value
+            for each of the model's own rows.
+        relative : bool
+            Take ``eps`` as a share of the posterior mean.
+        datasets : int, optional
+            How many studies to fit at each size. By default 4,096, or fewer on the slower engines.
+
+        Returns
+        -------
+        xarray.DataArray
+            Over ``n`` and ``eps`` where they are sequences, with the standard error as the coordinate ``se``.
+        """
+        _refuse_both(truth, data)
+        goals = [Precision(each, relative=relative) for each in _each(arguments.positive, "eps", eps)]
+        rates, errors = self._success_rate(_each(arguments.count, "n", n), goals, truth, data, _datasets(datasets))
+        return labelled.success_table(n, eps, rates, errors)
+
+    def sensitivity(
+        self,
+        criterion: Criterion,
+        grid: Mapping[str, Sequence[float] | np.ndarray],
+        *,
+        truth: Any = None,
+        data: Any = None,
+        rtol: float = 0.02,
+        max_n: int = 10**8,
+    ) -> "xr.Dataset":
+        """Plan under each prior of a grid, and give each plan's success rate.
+
+        Parameters
+        ----------
+        criterion : APVC, VPVC or Precision
+        grid : dict
+            Values of hyperparameters, by name: the model's ``pm.Data``, or keyword arguments of its function. The
+            closed-form classes take their own arguments, or ``prior_mean`` and ``prior_sd`` in place of ``alpha``
+            and ``beta`` (``variance_mean`` and ``variance_sd`` for a Normal). A stated design prior stays as it is.
+        truth, data : optional
+            As in ``success_rate``.
+        rtol, max_n
+            As in ``sample_size``.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``n``, ``n_se``, ``success_rate`` and ``success_se`` over the grid. NaN marks a prior that does not
+            exist, a goal that is out of reach, or an n larger than ``data``.
+        """
+        _check(criterion)
+        _refuse_both(truth, data)
+        cells = Grid(grid)
+        limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
+        return cells.table(self._sensitivity(criterion, cells, truth, data, *limits))
+
+    @cached_property
+    def _asymptotics(self) -> Asymptotics:
+        return Asymptotics(self._limit())
+
+    @abstractmethod
+    def _limit(self) -> Limit: ...
+
+    @abstractmethod
+    def _success_rate(
+        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rates and their standard errors, as (sizes, goals)."""
+
+    @abstractmethod
+    def _sensitivity(
+        self, criterion: Criterion, grid: Grid, truth: Any, data: Any, rtol: float, max_n: int
+    ) -> list[Sequence[float]]:
+        """One row of ``grid.FIELDS`` for each cell."""
 
     @abstractmethod
     def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan: ...

@@ -1,6 +1,6 @@
 """Designs whose sample sizes are exact. They need neither PyMC nor JAX."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,17 @@ from pymc_samplesize import arguments
 from pymc_samplesize.conjugate.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.exponential import Exponential
 from pymc_samplesize.conjugate.family import Family
-from pymc_samplesize.conjugate.laws import ExactLaw
+from pymc_samplesize.conjugate.hyperparameters import with_hyperparameters
+from pymc_samplesize.conjugate.laws import TIE, ExactLaw
+from pymc_samplesize.conjugate.limit import ExactLimit
 from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.conjugate.poisson import Poisson
 from pymc_samplesize.conjugate.search import LARGEST_EXACT, Search, passes, prior_passes, scan_law
 from pymc_samplesize.conjugate.stated import library_of, read_distribution
+from pymc_samplesize.conjugate.subsamples import Subsamples, observations
 from pymc_samplesize.criteria import APVC, Criterion
 from pymc_samplesize.designs.base import BaseDesign
+from pymc_samplesize.designs.grid import NOTHING, Grid, binomial_error
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.results import advice, labelled
 from pymc_samplesize.results.plan import Plan
@@ -27,6 +31,8 @@ if TYPE_CHECKING:
     from pymc_samplesize.model.recognise import Recognised
 
 PLAN_DATASETS = 1000
+SUBSAMPLES = 4096
+POSTERIOR_DRAWS = 1000
 
 
 class ClosedFormDesign(BaseDesign):
@@ -42,8 +48,7 @@ class ClosedFormDesign(BaseDesign):
         unit: str = "observations",
         pilot_rows: int = 0,
     ):
-        self._family = family.with_design(_by_name(family, design_prior))
-        self._family.require_exact()
+        self._family = _exact(family, _by_name(family, design_prior))
         self._entropy = arguments.entropy(random_seed)
         self._observed, self._unit, self._pilot_rows = observed, unit, pilot_rows
 
@@ -126,6 +131,61 @@ class ClosedFormDesign(BaseDesign):
         law, no_error = self._law(sizes), np.zeros(len(sizes))
         figures = np.stack([law.mean(), law.sd(), no_error, no_error], axis=1)
         return labelled.precision_table(sizes, [self._family.target], figures[..., None])
+
+    def _limit(self) -> ExactLimit:
+        return ExactLimit(self._family)
+
+    def _success_rate(
+        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rates = self._rates([(self._family, n) for n in sizes], goals, truth, data, datasets or SUBSAMPLES)
+        if np.isnan(rates[0]).any():
+            raise advice.too_few_rows(max(sizes), len(observations(self._family, data, self._observed)))
+        return rates
+
+    def _rates(
+        self, studies: list[tuple[Family, int]], goals: Sequence[Criterion], truth: Any, data: Any, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each family and size, and each goal. NaN where the data have too few rows."""
+        rates = np.full((len(studies), len(goals)), np.nan)
+        if data is None:
+            points = _points(self._family, truth, self._entropy)
+            for row, (family, n) in zip(rates, studies, strict=True):
+                laws = [ExactLaw(_exact(family, point), np.array([n * 1.0]), goals[0].relative) for point in points]
+                row[:] = [np.mean([law.below(goal.bound) for law in laws]).clip(0, 1) for goal in goals]
+            return rates, 0 * rates if len(points) == 1 else binomial_error(rates, len(points))
+        values = observations(self._family, data, self._observed)
+        sizes = [n for _, n in studies if n <= len(values)]
+        subsamples = Subsamples(values, sizes, count, np.random.default_rng(self._entropy))
+        for row, (family, n) in zip(rates, studies, strict=True):
+            if n <= len(values):
+                with np.errstate(all="ignore"):
+                    statistic = goals[0].statistic(*subsamples.posteriors(family, n))
+                row[:] = [np.mean(statistic < goal.bound * (1 - TIE)) for goal in goals]
+        return rates, binomial_error(rates, count)
+
+    def _sensitivity(
+        self, criterion: Criterion, grid: Grid, truth: Any, data: Any, rtol: float, max_n: int
+    ) -> list[Sequence[float]]:
+        families = [with_hyperparameters(self._family, cell) for cell in grid]
+        return self.across(families, criterion, truth, data, max_n)
+
+    def across(
+        self, families: Sequence[Family | None], criterion: Criterion, truth: Any, data: Any, max_n: int
+    ) -> list[Sequence[float]]:
+        """The size under each of some families like this design's, and its success rate."""
+        studies = {
+            i: (family, n)
+            for i, family in enumerate(families)
+            if family
+            and not family.why_infinite(criterion.moments, criterion.relative)
+            and (n := Search(criterion, scan_law(family, criterion.relative)).size(max_n))
+        }
+        rates, errors = self._rates(list(studies.values()), [criterion], truth, data, SUBSAMPLES // 2)
+        rows = {
+            i: (n, 0, *figures) for (i, (_, n)), *figures in zip(studies.items(), rates.flat, errors.flat, strict=True)
+        }
+        return [rows.get(i, NOTHING) for i in range(len(families))]
 
     def _simulate(self, n: int, datasets: int, truth: Mapping[str, Any]) -> "xr.DataTree":
         family = self._family.with_design(_by_name(self._family, truth))
@@ -277,7 +337,7 @@ class NormalDesign(ClosedFormDesign):
         super().__init__(family, design_prior, random_seed)
 
 
-def closed_form_design(recognised: "Recognised", random_seed: arguments.Seed) -> BaseDesign:
+def closed_form_design(recognised: "Recognised", random_seed: arguments.Seed) -> ClosedFormDesign:
     """The design for a recognised PyMC model, in that model's names."""
     return ClosedFormDesign(
         recognised.family,
@@ -287,6 +347,23 @@ def closed_form_design(recognised: "Recognised", random_seed: arguments.Seed) ->
         unit=f"{recognised.counts} of {recognised.observed}",
         pilot_rows=recognised.observed_rows if recognised.counts == "rows" else 0,
     )
+
+
+def _points(family: Family, truth: Any, entropy: int) -> list[dict[str, Any]]:
+    """``truth`` as one design prior, or as a sample of points from a posterior."""
+    if "posterior" not in getattr(truth, "children", ()):
+        return [_by_name(family, truth)]
+    posterior = truth["posterior"]
+    if not (names := [name for name in family.analysis if name in posterior]):
+        raise ModelError(f"The posterior has none of {list(family.analysis)}.")
+    at = np.random.default_rng(entropy).integers(posterior[names[0]].size, size=POSTERIOR_DRAWS)
+    return [{name: posterior[name].values.flat[i] for name in names} for i in at]
+
+
+def _exact(family: Family, stated: Mapping[str, Any]) -> Family:
+    family = family.with_design(stated)
+    family.require_exact()
+    return family
 
 
 def _positive(**values: Any) -> dict[str, Any]:

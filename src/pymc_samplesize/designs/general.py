@@ -1,8 +1,9 @@
 """The design for any PyMC model."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,20 @@ from pymc_samplesize import arguments
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.closed_form import closed_form_design
+from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.designs.simulated import SimulatedDesign, contained
 from pymc_samplesize.engines.toolbox import Toolbox
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.frozen import live_data
 from pymc_samplesize.model.growth import as_observed, growth_of, pilot_rows
-from pymc_samplesize.model.recognise import Recognised, recognise
+from pymc_samplesize.model.recognise import Recognised, recognise, recognise_each
 from pymc_samplesize.model.targets import TargetSpec
+from pymc_samplesize.results.asymptotics import Limit
 from pymc_samplesize.results.plan import Plan
-from pymc_samplesize.simulation.custom import Simulator
-from pymc_samplesize.simulation.pilot import own_posterior
+from pymc_samplesize.simulation.custom import Simulator, simulate_with
+from pymc_samplesize.simulation.datasets import observed_data
+from pymc_samplesize.simulation.pilot import posterior_of
 from pymc_samplesize.simulation.setup import Setup
 
 ENGINES = ("auto", "exact", "importance", "hmc", "pymc")
@@ -97,8 +102,9 @@ class Design(BaseDesign):
     ) -> None:
         if engine not in ENGINES:
             raise ValueError(f"engine must be one of {ENGINES}, not {engine!r}.")
-        self._notes = []
-        if is_bambi(model):
+        self._notes: list[str] = []
+        self._bambi = model if is_bambi(model) else None
+        if self._bambi is not None:
             bambi = BambiModel(model, with_covariates=covariates is not None)
             model, self._notes, grow = bambi.model, [bambi.note], bambi.grow(grow)
             covariates, design_prior = bambi.covariates(covariates), bambi.design_prior(design_prior)
@@ -138,15 +144,19 @@ class Design(BaseDesign):
 
     @cached_property
     def _simulated(self) -> SimulatedDesign:
-        model, prior = self._model, self._design_prior
+        return self._simulating(self._model)
+
+    def _simulating(self, model: Any, live: Mapping[str, Any] | None = None) -> SimulatedDesign:
+        prior = self._design_prior
         with contained():
-            growth = growth_of(model, self._target, self._coords, **self._options)
+            growth = growth_of(model, self._target, self._coords, live=live, **self._options)
             engine = "auto" if self._engine == "exact" else self._engine
-            setup = Setup(growth, [] if prior is None else [prior], self._simulator, engine, self._entropy)
+            simulator = partial(simulate_with, self._simulator) if self._simulator else None
+            setup = Setup(growth, [] if prior is None else [prior], simulator, engine, self._entropy)
             if isinstance(prior, str) and prior == "posterior":
                 setup.prior_specs = [self._own_posterior(setup)]
             rows = pilot_rows(growth.first) if isinstance(model, pm.Model) and prior is None else 0
-            return SimulatedDesign(setup, rows, self._progressbar)
+            return SimulatedDesign(setup, rows, self._progressbar, live or {})
 
     def _own_posterior(self, setup: Setup) -> xr.Dataset:
         if not isinstance(self._model, pm.Model):
@@ -162,7 +172,7 @@ class Design(BaseDesign):
         outcomes = np.concatenate([y.ravel() for s in layout.parts for y in s.part.template_outcomes])
         if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.part.is_count for s in layout.parts):
             raise ModelError('design_prior="posterior" needs real data, but the observed values are all the same.')
-        return own_posterior(layout, toolbox, setup.rng(9))
+        return posterior_of(observed_data(layout), toolbox, setup.rng(9))
 
     def _sample_size(self, criterion: Criterion, rtol: float, max_n: int) -> Plan:
         plan = self._design._sample_size(criterion, rtol, max_n)
@@ -170,6 +180,42 @@ class Design(BaseDesign):
         if self._exact:
             return dataclasses.replace(plan, verifier=lambda n, count: self._simulated.verify(None, n, count))
         return plan
+
+    def _limit(self) -> Limit:
+        return self._design._limit()
+
+    def _success_rate(
+        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        design: BaseDesign = self._design
+        if self._bambi is not None and (hasattr(data, "columns") or isinstance(data, Mapping)):
+            bambi = BambiModel(self._bambi, with_covariates=True)
+            design, data = self._simulating(bambi.model), bambi.data(data)
+        elif self._bambi is not None and truth is not None:
+            truth = BambiModel(self._bambi, with_covariates=False).design_prior(truth)
+        try:
+            return design._success_rate(sizes, goals, truth, data, datasets)
+        except ModelError:
+            # A closed form may lack these true values, which simulation can still take.
+            if design is not self._exact or truth is None or self._engine == "exact":
+                raise
+        return self._simulated._success_rate(sizes, goals, truth, data, datasets)
+
+    def _sensitivity(
+        self, criterion: Criterion, grid: Grid, truth: Any, data: Any, rtol: float, max_n: int
+    ) -> list[Sequence[float]]:
+        model = self._model
+        if not isinstance(model, pm.Model):
+            try:
+                inspect.signature(model).bind(1, **grid.axes)
+            except TypeError as error:
+                raise ModelError(f"The model function does not take the grid's {list(grid.axes)}: {error}") from error
+        live = live_data(model, list(grid.axes)) if isinstance(model, pm.Model) else {}
+        if self._exact and all(found := recognise_each(model, self._target, self._design_prior, grid)):
+            return self._exact.across([each.family for each in found if each], criterion, truth, data, max_n)
+        if live:
+            return self._simulating(model, live)._sensitivity(criterion, grid, truth, data, rtol, max_n)
+        return [self._simulating(partial(model, **cell)).cell(criterion, truth, data, rtol, max_n) for cell in grid]
 
     def _precision(self, sizes: list[int], datasets: int | None) -> xr.Dataset:
         return self._design._precision(sizes, datasets)

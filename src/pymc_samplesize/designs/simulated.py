@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,22 +12,29 @@ import xarray as xr
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.base import BaseDesign
+from pymc_samplesize.designs.grid import NOTHING, Grid, binomial_error
 from pymc_samplesize.engines.toolbox import Rung
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.results import advice, labelled
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.verification import Verification
 from pymc_samplesize.search import evidence
+from pymc_samplesize.search.limit import SimulatedLimit
 from pymc_samplesize.search.moments import variance_moments
 from pymc_samplesize.search.planner import Planner
+from pymc_samplesize.search.regularity import STILL_PLANS
+from pymc_samplesize.search.success import success_rates
 from pymc_samplesize.simulation.block import Overflow
 from pymc_samplesize.simulation.choice import Choice
-from pymc_samplesize.simulation.custom import simulate_with
 from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.pilot import posterior_of
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Plain
 from pymc_samplesize.simulation.studies import Studies, until_checks_pass
+from pymc_samplesize.simulation.subsamples import Subsamples
+
+_DATASETS_PER_CELL = 512
 
 
 @contextmanager
@@ -38,7 +45,8 @@ def contained() -> Iterator[None]:
 
 
 class SimulatedDesign(BaseDesign):
-    def __init__(self, setup: Setup, pilot_rows: int, progressbar: bool) -> None:
+    def __init__(self, setup: Setup, pilot_rows: int, progressbar: bool, live: Mapping[str, Any]) -> None:
+        self._live = live
         self._setup, self._planner, self._progressbar = setup, Planner(setup, pilot_rows), progressbar
         self._check_that_it_simulates()
 
@@ -49,7 +57,7 @@ class SimulatedDesign(BaseDesign):
         theta = setup.prior(layout).draw(2, rng)
         names = advice.listed([name for sized in layout.parts for name in sized.part.names])
         if setup.simulator:
-            simulate_with(setup.simulator, layout, theta, rng)
+            setup.simulator(layout, theta, rng)
             return
         try:
             simulate(layout, {name: x[-2:] for name, x in layout.reading.parameters.probes.items()}, Form(), rng)
@@ -91,10 +99,70 @@ class SimulatedDesign(BaseDesign):
 
     def _simulate(self, n: int, datasets: int, truth: Mapping[str, Any]) -> xr.DataTree:
         def work(studies: Studies) -> xr.DataTree:
-            studies.check_engine(n)
-            results = studies.run(n, datasets)
-            studies.check_results(n, results)
-            return evidence.simulations(studies, n, results)
+            return evidence.simulations(studies, n, studies.checked(n, datasets))
 
         with self._working() as progress:
-            return until_checks_pass(self._setup.with_truth(truth) if truth else self._setup, Plain(), progress, work)
+            return until_checks_pass(self._setup.varied(truth or None), Plain(), progress, work)
+
+    def _limit(self) -> SimulatedLimit:
+        setup = self._setup
+        with self._working() as progress:
+            if screen := self._planner.screen(relative=False, will_fit=False):
+                return SimulatedLimit(setup, screen, progress)
+        toolbox = setup.toolbox(setup.growth.first)
+        if setup.simulator:
+            cause = "a simulator makes the data, so the model's own information does not describe them"
+        elif toolbox.density is None:
+            cause = f"JAX cannot differentiate the model ({toolbox.obstacle})"
+        else:
+            cause = (
+                "it is irregular: its support depends on a parameter, or its events are too rare to measure the score"
+            )
+        raise ModelError(f"This design has no limit from the Fisher information, because {cause}. {STILL_PLANS}")
+
+    def _success_rate(
+        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        with self._working() as progress:
+            setup = _under(self._setup, truth, data)
+            found = [success_rates(setup, n, goals, datasets, progress) for n in sizes]
+        return np.array([rates for rates, _ in found]), np.array([binomial_error(*each) for each in found])
+
+    def _sensitivity(
+        self, criterion: Criterion, grid: Grid, truth: Any, data: Any, rtol: float, max_n: int
+    ) -> list[Sequence[float]]:
+        with self._working() as progress:
+            setups = (self._setup.set_hyperparameters(self._live, cell) for cell in grid)
+            return [one_cell(setup, criterion, truth, data, rtol, max_n, progress) for setup in setups]
+
+    def cell(self, criterion: Criterion, truth: Any, data: Any, rtol: float, max_n: int) -> Sequence[float]:
+        """This design's own row of a sensitivity table."""
+        with self._working() as progress:
+            return one_cell(self._setup, criterion, truth, data, rtol, max_n, progress)
+
+
+def _under(setup: Setup, truth: Any, data: Any) -> Setup:
+    if data is None:
+        return setup.varied(truth)
+    subsamples = Subsamples(setup.growth, data)
+    # Real data have no true values to start the fits from, so draws given all the rows stand in.
+    return setup.varied(
+        posterior_of(subsamples.everything(), setup.toolbox(setup.growth.first), setup.rng(9)), subsamples
+    )
+
+
+def one_cell(
+    setup: Setup, criterion: Criterion, truth: Any, data: Any, rtol: float, max_n: int, progress: Progress
+) -> Sequence[float]:
+    planner = Planner(setup, pilot_rows=0)
+    try:
+        root = planner.size(criterion, rtol, max_n, progress)
+    except Unreachable:
+        return NOTHING
+    except Overflow as overflow:
+        raise planner.explained(overflow) from None
+    under = _under(setup, truth, data)
+    if isinstance(under.simulator, Subsamples) and not under.simulator.holds(setup.growth.at(root.n)):
+        return root.n, root.error, np.nan, np.nan
+    rates, count = success_rates(under, root.n, [criterion], _DATASETS_PER_CELL, progress)
+    return root.n, root.error, rates[0], binomial_error(rates[0], count)

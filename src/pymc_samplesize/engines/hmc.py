@@ -31,7 +31,7 @@ class Effort:
 EFFORTS = (Effort(20, 80, 1.2), Effort(100, 400, 2.2))
 _WIDTH = 8
 # These checks are loose because a strict one would favour chains that missed a tail.
-_MOST_R_HAT = 1.4
+_R_HAT_DRAWS = 80
 _LEAST_ACCEPTANCE = 0.4
 _MOST_DIVERGING = 0.05
 
@@ -41,7 +41,7 @@ class HMCEngine:
 
     def __init__(self, kernel: HMCKernel, density: Density, reading: Reading, effort: Effort) -> None:
         self._kernel, self._density, self._effort = kernel, density, effort
-        self._target, self._prior_precision = reading.target, reading.parameters.prior_precision
+        self._target, self._parameters = reading.target, reading.parameters
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
         pieces = []
@@ -51,8 +51,10 @@ class HMCEngine:
             fits = summarise_chains(self._target(z), self._target(start[at]), self.name)
             fits.height, fits.divergences = heights.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
             fits.mixing = _mixing(z)
-            fits.ok &= (fits.r_hat < _MOST_R_HAT) & (accepted.mean(axis=2).min(axis=1) > _LEAST_ACCEPTANCE)
-            fits.ok &= (diverged.mean(axis=(1, 2)) <= _MOST_DIVERGING) & (fits.mixing < 1)
+            fits.ok &= (fits.r_hat < 1 + _R_HAT_DRAWS / self._effort.draws) & (
+                accepted.mean(axis=2).min(axis=1) > _LEAST_ACCEPTANCE
+            )
+            fits.ok &= (diverged.mean(axis=(1, 2)) <= _MOST_DIVERGING) & (fits.mixing < 2)
             pieces.append(fits[: len(data) - first])
         return Fits.join(pieces)
 
@@ -103,7 +105,7 @@ class HMCEngine:
         frame = Frame(share, log_scale, pull, np.zeros_like(hessian))
         curvature = -np.asarray(self._kernel.curvature(w, frame, slope, hessian))
         # The curvature at one point can be nearly flat where the prior will soon turn the chain back.
-        floor = np.diag(np.where(effects, 0, self._prior_precision / 2))
+        floor = np.diag(np.where(effects, 0, self._parameters.prior_precision / 2))
         root = inverse_root(made_positive(curvature)[0] + floor)[0]
         return frame._replace(root=root), w
 

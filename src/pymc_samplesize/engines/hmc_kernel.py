@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from pymc_samplesize.model.density import Density
+from pymc_samplesize.model.to_jax import jit
 
 SEGMENT = 10
 _ACCEPTANCE = 0.82
@@ -41,9 +42,9 @@ class HMCKernel:
     def __init__(self, density: Density) -> None:
         self._density = density
         self.centring, self._location_scale = density.centring
-        self.advance = jax.jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None, None)))
-        self.curvature = jax.jit(jax.vmap(self._curvature))
-        self.location_scale = jax.jit(jax.vmap(self._location_scale))
+        self.advance = jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None, None)), density.live)
+        self.curvature = jit(jax.vmap(self._curvature), density.live)
+        self.location_scale = jit(jax.vmap(self._location_scale), density.live)
 
     def _to_z(self, w: jax.Array, frame: Frame) -> tuple[jax.Array, jax.Array]:
         z, log_sd = w, jnp.zeros_like(w)

@@ -35,7 +35,7 @@ class Stage:
 
 
 THOROUGH = (Stage(256, final=False), Stage(512), Stage(4096))
-CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.25, 1.2), Stage(128, 0.6, 2.0), *THOROUGH)
+CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.2), Stage(128, 0.35, 2.0), *THOROUGH)
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
 _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
 _MOST_PROBED = 3

@@ -76,6 +76,7 @@ class PyMCEngine:
             arrays = model.data(data, position, start)
             if compiled is None:
                 return self._step(arrays, start, seed, 2 * draws)
+        arrays |= {variable.name: variable.get_value() for variable in self._reading.live}
         known = {variable.name for variable in compiled.shared_var_keys}
         try:
             trace = nutpie.sample(

@@ -82,7 +82,7 @@ def _multiplier(reading: Reading, name: str) -> Variable | None:
             for node in (node for node in nodes if view in node.inputs):
                 if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Mul):
                     for factor in node.inputs:
-                        inputs = set(explicit_graph_inputs([factor]))
+                        inputs = set(explicit_graph_inputs([factor])) - set(reading.live)
                         is_single = all(factor.type.broadcastable)
                         fits = is_single or (view is effect and factor.ndim == len(shape))
                         if inputs and inputs <= smaller and fits and _is_positive(parameters, factor):

@@ -14,7 +14,7 @@ from pymc_samplesize.model.batch import Batch, Tiles
 from pymc_samplesize.model.centring import Centring, find_centring
 from pymc_samplesize.model.layout import Reading
 from pymc_samplesize.model.parts import Part
-from pymc_samplesize.model.to_jax import to_jax
+from pymc_samplesize.model.to_jax import to_jax, with_live
 
 POINTS = 32
 
@@ -26,8 +26,10 @@ class NotDifferentiable(Exception):
 class _Kernel:
     """A function of one item, compiled once for a fixed number of items."""
 
-    def __init__(self, function: Callable[..., Any], width: int, example: Sequence[tuple[tuple, Any]]) -> None:
-        self.width = width
+    def __init__(
+        self, function: Callable[..., Any], width: int, example: Sequence[tuple[tuple, Any]], live: list
+    ) -> None:
+        self.width, self._live = width, live
         self._function = function
         self._arguments = [jax.ShapeDtypeStruct((width, *shape), dtype) for shape, dtype in example]
         self._lock = threading.Lock()
@@ -38,10 +40,14 @@ class _Kernel:
             if self._compiled is None:
                 # Any operation of the user's can lack a JAX form or a derivative, and fail in its own way.
                 try:
-                    self._compiled = jax.jit(jax.vmap(self._function)).lower(*self._arguments).compile()
+                    function = jax.jit(with_live(jax.vmap(self._function), self._live))
+                    self._compiled = function.lower(self._live_values(), *self._arguments).compile()
                 except Exception as error:
                     raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
             return self._compiled
+
+    def _live_values(self) -> list[np.ndarray]:
+        return [variable.get_value() for variable in self._live]
 
     def summed(self, points: np.ndarray, data: Tiles | None = None, index: Any = None) -> list[np.ndarray]:
         """Evaluate at one point, or set of points, for each data set, and add up over its tiles."""
@@ -52,7 +58,9 @@ class _Kernel:
             used = min(self.width, items - first)
             owners, tiles = np.divmod(np.minimum(np.arange(first, first + self.width), items - 1), count)
             with jax.enable_x64(True):
-                results = compiled(points[owners], *(data.gather(index[owners], tiles) if data else ()))
+                results = compiled(
+                    self._live_values(), points[owners], *(data.gather(index[owners], tiles) if data else ())
+                )
             totals = totals or [np.zeros((len(points), *x.shape[1:])) for x in results]
             starts = np.flatnonzero(np.diff(owners[:used], prepend=-1))
             for total, x in zip(totals, results, strict=True):
@@ -114,12 +122,15 @@ class Density:
         self.log_likelihoods = [partial(_weighted, each) for each in rows]
         one, many = [((size,), "float64")], [((POINTS, size), "float64")]
 
+        self.live = reading.live
+        kernel = partial(_Kernel, live=self.live)
+
         def width(cost: int) -> int:
             return int(np.clip(2**17 // cost, 2, 256))
 
         def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [
-                _Kernel(
+                kernel(
                     partial(of, function),
                     width(cost * max(16, part.tile * part.values_per_row)),
                     z + _tile_types(part),
@@ -127,8 +138,8 @@ class Density:
                 for function, part in zip(functions, reading.parts, strict=True)
             ]
 
-        self._prior_derivatives = _Kernel(partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one)
-        self._prior_points = _Kernel(partial(_at_points, self.log_prior), width(POINTS * size + 900), many)
+        self._prior_derivatives = kernel(partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one)
+        self._prior_points = kernel(partial(_at_points, self.log_prior), width(POINTS * size + 900), many)
         self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
         self._points = kernels(_at_points, self.log_likelihoods, many, POINTS // 2)
         self._scores = kernels(_scores, rows, one, max(8, size // 2))
@@ -139,12 +150,12 @@ class Density:
         found = find_centring(self._reading)
         return found, to_jax([self._reading.parameters.z], found.graphs)
 
-    def compile(self) -> None:
-        """Compile side by side what every search needs. A kernel that fails says so when it is used."""
+    def compile(self, *, points: bool) -> None:
+        """Compile side by side what will be needed. A kernel that fails says so when it is used."""
+        kernels = [*self._derivatives, *self._scores, self._prior_derivatives]
         with ThreadPoolExecutor(2) as pool:
-            for kernel in [*self._derivatives, *self._scores, self._prior_derivatives, *self._points]:
+            for kernel in kernels + [*self._points, self._prior_points] * points:
                 pool.submit(kernel.compile)
-            pool.submit(self._prior_points.compile)
 
     def prior_derivatives(self, z: np.ndarray) -> list[np.ndarray]:
         return self._prior_derivatives.summed(z)

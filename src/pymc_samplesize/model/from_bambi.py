@@ -105,6 +105,9 @@ class BambiModel:
             return None
         if callable(given):
             return lambda n, rng: self.covariates(given(n, rng))
+        return self._as_data(given)
+
+    def _as_data(self, given: Any) -> dict[str, np.ndarray]:
         frame = pd.DataFrame({name: np.asarray(x) for name, x in columns_of(given, "covariates").items()})
         features = self._features(frame)
         made = {}
@@ -114,6 +117,19 @@ class BambiModel:
             columns = np.column_stack([features[key] + shift for key, shift in matches])
             made[name] = columns.reshape(-1, *constant.data.shape[1:])
         return made
+
+    def data(self, given: Any) -> dict[str, Any]:
+        """Turn a data frame into the ``pm.Data`` and the observed values of ``model``."""
+        columns, response = columns_of(given, "data"), self._spec.response_term
+        if response.name not in columns:
+            raise ModelError(f"data must have the response '{response.name}' as a column of its own.")
+        # Bambi codes labels and booleans by itself, so learn the codes from the data that it was given.
+        rv = self.model.observed_RVs[0]
+        outcome, labels = np.asarray(columns[response.name]), self._spec.data[response.name]
+        if not pd.api.types.is_numeric_dtype(labels):
+            codes = dict(zip(labels, self.model.rvs_to_values[rv].eval(mode="FAST_COMPILE"), strict=True))
+            outcome = np.array([codes.get(label, np.nan) for label in outcome])
+        return {rv.name: outcome} | self._as_data(given)
 
     def _features(self, frame: pd.DataFrame) -> dict[Any, np.ndarray]:
         """Every column that Bambi derives from a data frame."""

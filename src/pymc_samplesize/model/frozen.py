@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile import SharedVariable
@@ -13,8 +14,20 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.graphs import flatten, rebuild, shape_of, standing_for, without_dims
+from pymc_samplesize.model.graphs import LIVE, flatten, is_live, rebuild, shape_of, standing_for, without_dims
 from pymc_samplesize.model.to_numpy import Formula
+
+
+def live_data(model: pm.Model, names: Sequence[str]) -> dict[str, Variable]:
+    """Private copies of ``pm.Data``, which can change without anything being compiled again."""
+    data = {variable.name: variable for variable in model.data_vars}
+    if unknown := [name for name in names if name not in data]:
+        raise ModelError(
+            f"'{unknown[0]}' is not a pm.Data of the model, which has {list(data)}. Hold each hyperparameter that "
+            "should vary in a pm.Data, or give Design a function that takes it as an argument."
+        )
+    values = {name: np.array(data[name].get_value(), dtype=float) for name in names}
+    return {name: pytensor.shared(x, name=LIVE + name, shape=x.shape) for name, x in values.items()}
 
 
 class FrozenModel:
@@ -25,15 +38,18 @@ class FrozenModel:
     theta : dict
         The input that stands for each free variable, on its own scale, parents first.
     data : dict
-        The constant that stands for each ``pm.Data``.
+        The constant that stands for each ``pm.Data``, apart from those given ``live`` stand-ins.
     """
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, live: Mapping[str, Variable] | None = None) -> None:
         self.model = model
         self.data: dict[str, Variable] = {}
         self.theta: dict[str, Variable] = {}
         self._stand_ins: dict[Variable, Variable] = {}
         for variable in model.data_vars:
+            if live and variable.name in live:
+                self._stand_ins[variable] = standing_for(variable, live[variable.name])
+                continue
             value = variable.get_value() if isinstance(variable, SharedVariable) else variable.data
             self.data[variable.name] = pt.constant(np.array(value), name=variable.name)
             self._stand_ins[variable] = standing_for(variable, self.data[variable.name])
@@ -58,7 +74,7 @@ class FrozenModel:
     ) -> list[Variable]:
         for variable in ancestors(outputs):
             is_data = isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
-            if is_data and variable not in self._stand_ins:
+            if is_data and variable not in self._stand_ins and not is_live(variable):
                 self._stand_ins[variable] = standing_for(variable, pt.constant(variable.get_value()))
         labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
         return without_dims(rebuild(outputs, self._stand_ins | labelled))

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
+from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.xtensor.type import XTensorType, as_xtensor
+
+# Starts the name of data that keep their freedom to change.
+LIVE = "live data: "
 
 type Remake = Callable[[Apply, list[Variable]], Sequence[Variable] | None]
 
@@ -73,6 +77,14 @@ def among(candidates: Iterable[Variable], outputs: Sequence[Variable]) -> list[V
     """The candidates that the outputs depend on."""
     used = set(ancestors(outputs))
     return [candidate for candidate in candidates if candidate in used]
+
+
+def is_live(variable: Variable) -> bool:
+    return isinstance(variable, SharedVariable) and (variable.name or "").startswith(LIVE)
+
+
+def live_in(outputs: Sequence[Variable]) -> list[Variable]:
+    return list(filter(is_live, ancestors(outputs)))
 
 
 def is_array(variable: Variable) -> bool:

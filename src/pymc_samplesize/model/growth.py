@@ -24,12 +24,13 @@ def growth_of(
     grow: Any,
     covariates: Any,
     censoring: Any,
+    live: Mapping[str, Any] | None = None,
 ) -> Growth:
     options = {"covariates": covariates, "censoring": censoring}
     if not isinstance(model, pm.Model):
         _refuse_options(options | {"grow": grow}, "A function of n builds each study itself, so put it there")
         return FunctionGrowth(model, target, coords)
-    frozen = FrozenModel(model)
+    frozen = FrozenModel(model, live)
     check_model(frozen)
     parameters = Parameters(frozen)
     wanted = Target(frozen, parameters, target, coords)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from pytensor.graph.basic import equal_computations
 
 from pymc_samplesize.model.covariates import RowSource
+from pymc_samplesize.model.graphs import live_in
 from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.targets import Target
@@ -20,6 +22,11 @@ class Reading:
     parameters: Parameters
     target: Target
     parts: Sequence[Part]
+
+    @cached_property
+    def live(self) -> list:
+        """The data that may change between calls."""
+        return live_in([*self._graphs(), *self.parameters.priors.values()])
 
     def same_as(self, other: "Reading") -> bool:
         mine, theirs = self._inputs(), other._inputs()

@@ -70,6 +70,8 @@ class Parameters:
             for variable, value in zip(self.theta.values(), constrained, strict=True)
         }
         terms = frozen.copy(model.logp(vars=[*model.free_RVs, *model.potentials], sum=False), pieces)
+        self._prior_elements = dict(zip(self.names, terms, strict=False))
+        self._elements: dict[tuple[str, ...], BatchFormula] = {}
         self._prior_terms = [term.sum() for term in terms]
         self._draw: dict[str, BatchFormula] = {}
 
@@ -105,6 +107,18 @@ class Parameters:
     def log_prior_terms(self, z: np.ndarray) -> Values:
         """Each free variable's log density given its parents, and then each Potential."""
         return dict(zip([*self.names, *self.in_potentials], self._terms(len(z), z), strict=True))
+
+    def log_prior_elements(self, z: np.ndarray, names: list[str]) -> np.ndarray:
+        """The log densities of these variables' independent elements, side by side."""
+        if (key := tuple(names)) not in self._elements:
+            flat = pt.concatenate([self._prior_elements[name].ravel() for name in names])
+            self._elements[key] = BatchFormula([self.z], stable_density([flat]))
+        return self._elements[key](len(z), z)[0]
+
+    def forget_prior(self) -> None:
+        """Drop what was worked out from the prior, after one of its hyperparameters has changed."""
+        for name in ("forward_draws", "prior_precision"):
+            vars(self).pop(name, None)
 
     def draw(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
         """Draw one variable forward from its prior, given its parents in ``theta``."""

@@ -1,7 +1,7 @@
 """Recognise the PyMC models that have a closed form, and nothing that only resembles them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
@@ -83,6 +83,24 @@ def recognise(model: pm.Model, target: str, design_prior: Mapping[str, Any] | No
     except (_NoClosedForm, ValueError, TypeError):
         # Invalid numbers end up here too. The general route has the messages for them.
         return None
+
+
+def recognise_each(
+    model: Any, target: Any, design_prior: Mapping[str, Any] | None, cells: Iterable[Mapping[str, float]]
+) -> list[Recognised | None]:
+    """Recognise a model under other values of its ``pm.Data``, or a function under other arguments."""
+    if not isinstance(model, pm.Model):
+        return [recognise(model(2, **cell), target, design_prior) for cell in cells]
+    if any(value is not None for value in model.rvs_to_initial_values.values()):
+        return [None]  # PyMC cannot copy such a model.
+    copy, found = model.copy(), []
+    for cell in cells:
+        for name, value in cell.items():
+            if not np.can_cast(np.min_scalar_type(value if value % 1 else int(value)), copy[name].dtype):
+                return [None]
+            copy[name].set_value(np.full_like(copy[name].get_value(), value))
+        found.append(recognise(copy, target, design_prior))
+    return found
 
 
 def read_dist(value: Any) -> Any:

@@ -20,11 +20,12 @@ from pytensor.compile.mode import JAX
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from pymc_samplesize.model.graphs import Call, is_array, rebuild
+from pymc_samplesize.model.graphs import Call, is_array, live_in, rebuild
 
 _BACKEND = "pytensor.link.jax.dispatch"
 _private_modules: dict[str, Any] = {}
 _lock = threading.Lock()
+_traced = threading.local()
 
 
 @contextmanager
@@ -54,13 +55,32 @@ def _backend() -> Iterator[Any]:
 
 
 def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Sequence[jax.Array]]:
-    """Translate a graph. Trace and run the result under ``jax.enable_x64(True)``."""
+    """Translate a graph. Call the result inside a function given to ``with_live``, under ``jax.enable_x64``."""
+    live = live_in(outputs)
+    stand_ins = [variable.type() for variable in live]
     with _backend() as backend, jax.enable_x64(True), warnings.catch_warnings(action="ignore"):
         backend.jax_funcify.register(Call, lambda op, **_: op.function)
-        graph = FunctionGraph(inputs, outputs, clone=True)
+        outputs = rebuild(outputs, dict(zip(live, stand_ins, strict=True)))
+        graph = FunctionGraph([*inputs, *stand_ins], outputs, clone=True)
         JAX.optimizer.rewrite(graph)
         guarded = rebuild(_guard_switches(graph), {}, _with_erfcx)
-        return backend.jax_funcify(FunctionGraph(graph.inputs, guarded, clone=True))
+        function = backend.jax_funcify(FunctionGraph(graph.inputs, guarded, clone=True))
+    return lambda *arguments: function(*arguments, *(_traced.live[variable] for variable in live))
+
+
+def with_live(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[..., Any]:
+    """Add a first argument: the values of the live data, for the translated graphs that ``function`` calls."""
+
+    def traced(values: Sequence[jax.Array], *arguments: Any) -> Any:
+        _traced.live = dict(zip(live, values, strict=True))
+        return function(*arguments)
+
+    return traced
+
+
+def jit(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[..., Any]:
+    compiled = jax.jit(with_live(function, live))
+    return lambda *arguments: compiled([variable.get_value() for variable in live], *arguments)
 
 
 def _erfcx(x: jax.Array) -> jax.Array:

@@ -16,9 +16,11 @@ from pytensor.graph import Apply, Constant, Variable, vectorize_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from pymc_samplesize.model.graphs import Call, among, flatten, is_array, rebuild
 
@@ -38,7 +40,18 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
 def _with_ufuncs(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
     if isinstance(node.op, Elemwise) and (ufunc := _UFUNCS.get(type(node.op.scalar_op))):
         return [Call(ufunc, node.outputs[0].type)(*inputs)]
+    if isinstance(node.op, Blockwise) and node.op.batch_ndim(node) == 1 and _is_take(node.op.core_op, inputs):
+        return [Call(_take_in_each, node.outputs[0].type)(*inputs)]
     return None
+
+
+def _is_take(op: Any, inputs: list[Variable]) -> bool:
+    indexes_rows = isinstance(op, AdvancedSubtensor) and list(getattr(op, "idx_list", ())) == [0]
+    return indexes_rows and inputs[1].type.dtype != "bool"
+
+
+def _take_in_each(x: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return x[np.arange(len(x)).reshape(-1, *[1] * (index.ndim - 1)), index]
 
 
 class Formula:

@@ -72,4 +72,11 @@ def no_variance(target: str, where: str) -> ModelError:
     )
 
 
+def too_few_rows(n: int, rows: int) -> ValueError:
+    return ValueError(
+        f"A subsample of {n:,} rows cannot be drawn from the {rows:,} in data. Use truth= with the values that the "
+        "data suggest."
+    )
+
+
 PRIOR_SUFFICES = "The prior alone already meets the goal, before any data."

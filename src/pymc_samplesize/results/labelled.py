@@ -19,6 +19,15 @@ def precision_table(sizes: Sequence[int], targets: Sequence[str], figures: np.nd
     return _without_single_target(xr.Dataset(fields, coords={"n": list(sizes), "target": list(targets)}))
 
 
+def success_table(sizes: Any, eps: Any, rates: np.ndarray, errors: np.ndarray) -> "xr.DataArray":
+    """Label rates of shape (sizes, eps). An axis that was given as one number is dropped."""
+    import xarray as xr
+
+    coords = {"n": np.ravel(sizes).astype(int), "eps": np.ravel(eps), "se": (("n", "eps"), errors)}
+    table = xr.DataArray(rates, coords, ("n", "eps"), name="success_rate")
+    return table.squeeze([name for name, given in (("n", sizes), ("eps", eps)) if not np.ndim(given)])
+
+
 def simulation_tree(
     *,
     n: int,

@@ -61,12 +61,18 @@ class Plan:
     checks: str
     notes: tuple[str, ...] = ()
     make_simulations: Callable[[], "xr.DataTree"] = field(compare=False)
+    make_protection: Callable[[], str | None] = field(default=lambda: None, compare=False)
     verifier: Callable[[int, int], "Verification"] | None = field(default=None, compare=False)
 
     @cached_property
     def simulations(self) -> "xr.DataTree":
         """The simulated studies behind the plan, laid out as by ``Design.simulate``."""
         return self.make_simulations()
+
+    @cached_property
+    def protection(self) -> str | None:
+        """What the margin protects against, or None where the model has no large-n limit to say it with."""
+        return self.make_protection()
 
     def verify(self, datasets: int = 20) -> "Verification":
         """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
@@ -98,6 +104,8 @@ class Plan:
                 if self.n_apvc is None
                 else f"{self.n_apvc:,} would meet the goal only on average"
             )
+        if self.protection:
+            rows["Margin"] = self.protection
         reason = self.diagnostics.get("reason")
         rows["Engine"] = f"{self.engine}, because {reason}" if reason else self.engine
         rows["Checks"] = self.checks

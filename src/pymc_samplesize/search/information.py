@@ -16,6 +16,9 @@ from pymc_samplesize.simulation.law import SimulatedLaw
 
 _SIZES = np.geomspace(1, 1e18, 73)
 _ROWS_AT_ONCE = 2**20
+LOW_COUNTS = 24
+# The drift above which the rows held too few events to measure the score.
+RARE = 0.2
 
 
 @dataclass
@@ -37,13 +40,13 @@ class Information:
 
 
 def information(
-    layout: Layout, density: Density, theta: Values, rng: np.random.Generator, rows: int = 512
+    layout: Layout, density: Density, theta: Values, rng: np.random.Generator, rows: int = 512, counts_up_to: int = 0
 ) -> Information:
     z = layout.reading.parameters.to_z(theta)
     count, size = z.shape
     unit, held = np.full((2, count, size, size), np.nan)
     found = Information(z, unit, held, np.full(count, np.nan))
-    width = sum(expected_rows(sized, rows) * sized.part.values_per_row for sized in layout.parts)
+    width = sum(expected_rows(sized, rows, counts_up_to) * sized.part.values_per_row for sized in layout.parts)
     usable = np.flatnonzero(np.isfinite(z).all(axis=1))
     pending = list(filter(len, np.array_split(usable, 1 + len(usable) * width // _ROWS_AT_ONCE)))
     # NumPy refuses a whole batch for one overflow, so halve it to find the culprits, if they are few.
@@ -52,13 +55,14 @@ def information(
             break
         at = pending.pop(0)
         try:
-            data = expected_data(layout, {name: x[at] for name, x in theta.items()}, rng, rows)
+            data, faithful = expected_data(layout, {name: x[at] for name, x in theta.items()}, rng, rows, counts_up_to)
         except ModelError:
             raise
         except (ValueError, OverflowError):
             pending += np.array_split(at, 2) if len(at) > 1 else []
             continue
         found.unit[at] = found.held[at] = found.drift[at] = 0
+        found.unit[at[~faithful]] = np.nan
         for sized, (total, squares) in zip(layout.parts, density.scores(z[at], data), strict=True):
             (found.unit if sized.grows else found.held)[at] += squares / (layout.n if sized.grows else 1)
             drift = np.nan_to_num(total**2 / (np.einsum("bii->bi", squares) * sized.rows), posinf=0)
@@ -84,6 +88,12 @@ class Curves:
     ) -> None:
         reading = layout.reading
         found = information(layout, density, theta, rng)
+        if any(sized.part.is_count for sized in layout.parts) and len(rare := np.flatnonzero(found.drift > RARE)):
+            # Counts that are nearly all 0 must be summed over, as draws would miss the events.
+            summed = information(layout, density, {name: x[rare] for name, x in theta.items()}, rng, 64, LOW_COUNTS)
+            exact = np.isfinite(summed.unit).all(axis=(1, 2))
+            for name in ("unit", "held", "drift"):
+                getattr(found, name)[rare[exact]] = getattr(summed, name)[exact]
         self.usable = np.isfinite(found.unit + found.held).all(axis=(1, 2))
         self.theta = {name: x[self.usable] for name, x in theta.items()}
         self.weights, self.broken = weights[self.usable], weights[~self.usable].sum() / weights.sum()

@@ -38,7 +38,7 @@ class Planner:
         self._screens: dict[tuple[int, bool], Screen | None] = {}
         self._target = setup.growth.first.reading.target.name
 
-    def screen(self, relative: bool, n: int | None = None) -> Screen | None:
+    def screen(self, relative: bool, n: int | None = None, *, will_fit: bool = True) -> Screen | None:
         """None where the Fisher information is not available, or does not govern the posterior."""
         growth = self.setup.growth
         n = n or (_REFERENCE_SIZE if growth.proportional else growth.first.n)
@@ -47,7 +47,7 @@ class Planner:
             if self.setup.simulator is None and (density := self.setup.toolbox(layout).density):
                 try:
                     if self.setup.engine != "pymc" and not self.setup.parameters_grow:
-                        density.compile()
+                        density.compile(points=will_fit)
                     found = Screen(self.setup, layout, density, relative)
                 except NotDifferentiable:
                     found = None
@@ -67,17 +67,26 @@ class Planner:
         statistic = results.law(criterion).values.max(axis=1)
         return Stratified(theta, results.weights, statistic, self.setup.lasting, criterion.moments)
 
+    def size(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Root:
+        """The search alone, without the rest of a plan."""
+        return self._searched(criterion, rtol, max_n, progress, lambda studies, root, screen: root)
+
     def plan(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Plan:
+        def finish(studies: Studies, root: Root, screen: Screen | None) -> Plan:
+            apvc = self._apvc(criterion, root, rtol, max_n, progress, studies)
+            return self._plan(studies, criterion, root, screen, apvc)
+
+        return self._searched(criterion, rtol, max_n, progress, finish)
+
+    def _searched[T](
+        self, criterion: Criterion, rtol: float, max_n: int, progress: Progress, finish: Callable[..., T]
+    ) -> T:
         start, settled, screen = self._first_guess(criterion, max_n)
-        truths = self.truths(criterion, start, progress)
 
-        def search(studies: Studies) -> Plan:
-            root = self._root(studies, criterion, start, settled, rtol, max_n, screen)
-            return self._plan(
-                studies, criterion, root, screen, partial(self._apvc, criterion, root, rtol, max_n, progress)
-            )
+        def search(studies: Studies) -> T:
+            return finish(studies, self._root(studies, criterion, start, settled, rtol, max_n, screen), screen)
 
-        return until_checks_pass(self.setup, truths, progress, search)
+        return until_checks_pass(self.setup, self.truths(criterion, start, progress), progress, search)
 
     def _first_guess(self, criterion: Criterion, max_n: int) -> tuple[int, float, Screen | None]:
         """Where to start, the size by which the level has settled, and the screen if it holds at all sizes."""
@@ -171,7 +180,7 @@ class Planner:
         criterion: Criterion,
         root: Root,
         screen: Screen | None,
-        apvc: Callable[[Studies], int | None],
+        apvc: int | None,
     ) -> Plan:
         layout = self.setup.growth.at(root.n)
         notes = list(self.setup.growth.notes)
@@ -195,7 +204,7 @@ class Planner:
             target=self._target,
             n=root.n,
             n_interval=root.interval,
-            n_apvc=apvc(studies),
+            n_apvc=apvc,
             unit=self.setup.growth.unit,
             sizes=dict(layout.sizes),
             expected_events=events,

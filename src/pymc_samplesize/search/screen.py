@@ -12,7 +12,7 @@ from pymc_samplesize.model.density import Density
 from pymc_samplesize.model.layout import Layout
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results import advice
-from pymc_samplesize.search.information import Curves
+from pymc_samplesize.search.information import RARE, Curves
 from pymc_samplesize.search.typical import Typical
 from pymc_samplesize.simulation.datasets import expected_rows
 from pymc_samplesize.simulation.setup import Setup
@@ -33,7 +33,7 @@ class Screen:
     """Predictions for one design. They guide the search, and refuse only what is far out of reach."""
 
     def __init__(self, setup: Setup, layout: Layout, density: Density, relative: bool) -> None:
-        self._setup, self.layout, self._density = setup, layout, density
+        self._setup, self.layout, self.density = setup, layout, density
         self._probe = Precision(1.0, relative=relative)
         self.typical = Typical(setup, layout)
         self._prior = self.typical.prior
@@ -45,26 +45,30 @@ class Screen:
 
     def _curves(self, theta: Values, weights: np.ndarray | None = None) -> Curves:
         weights = np.ones(len(next(iter(theta.values())))) if weights is None else weights
-        return Curves(self.layout, self._density, theta, weights, self._setup.rng(5))
+        return Curves(self.layout, self.density, theta, weights, self._setup.rng(5))
 
     def _holding(self, names: list[str], size: int) -> Curves:
         return self._curves(self._prior.draw(size, self._setup.rng(4), self.typical.fixed(names, size)))
 
-    def _along(self, marginal: Marginal, upper: bool) -> Curves:
-        """At typical values, but for one element, which goes ever further into a tail."""
-        fixed = self.typical.fixed(self.typical.names, len(_DEPTHS))
-        fixed[marginal.name].reshape(len(_DEPTHS), -1)[:, marginal.element] = marginal.at_tail(_DEPTHS, upper)
-        others = {name: np.repeat(x[:1], len(_DEPTHS), axis=0) for name, x in self.typical.draws.items()}
+    def along(self, marginal: Marginal, upper: bool, depths: np.ndarray) -> Values:
+        """Typical values, but for one element, which goes ever further into a tail."""
+        fixed = self.typical.fixed(self.typical.names, len(depths))
+        fixed[marginal.name].reshape(len(depths), -1)[:, marginal.element] = marginal.at_tail(depths, upper)
+        others = {name: np.repeat(x[:1], len(depths), axis=0) for name, x in self.typical.draws.items()}
         roots = {name: x for name, x in others.items() if not self._prior.parameters.parents[name]}
-        return self._curves(self._prior.draw(len(_DEPTHS), self._setup.rng(6), roots | fixed))
+        return self._prior.draw(len(depths), self._setup.rng(6), roots | fixed)
+
+    @cached_property
+    def marginals(self) -> list[Marginal]:
+        return marginals(self._prior, self.typical.draws, self.typical.names)
 
     @cached_property
     def _heavy(self) -> list[tuple[Tail, Curves]]:
         found = []
-        for marginal in marginals(self._prior, self.typical.draws, self.typical.names):
+        for marginal in self.marginals:
             for upper in (False, True):
                 try:
-                    curves = self._along(marginal, upper)
+                    curves = self._curves(self.along(marginal, upper, _DEPTHS))
                 except ModelError:
                     continue
                 reach = int(np.argmin(np.r_[curves.usable, False]))
@@ -84,15 +88,18 @@ class Screen:
     def heavy_tails(self, criterion: Criterion) -> list[str]:
         return list(dict.fromkeys(tail.marginal.name for tail, _ in self._heavy)) if criterion.moments else []
 
-    def strata(self, criterion: Criterion, n: float) -> Stratified:
-        curves = self.curves(criterion)
-        tails = []
-        for tail, parts in self._tail_parts(criterion, n):
+    def strata(self, criterion: Criterion, n: float, *, measurable: bool = False) -> Stratified:
+        """With ``measurable``, no attention goes to values at which events are too rare to measure the score."""
+        curves, tails = self.curves(criterion), []
+        for (tail, parts), (_, along) in zip(self._tail_parts(criterion, n), self._heavy, strict=False):
             # Go one step beyond the last depth that still adds to the moments.
             last = np.flatnonzero(parts >= 1e-4 * parts.max()).max(initial=0)
-            tails.append(dataclasses.replace(tail, depth=max(tail.depth, _DEPTHS[last] * 1e-4)))
-        statistic = curves.statistic(criterion, n).max(axis=1)
-        return Stratified(curves.theta, curves.weights, statistic, self._setup.lasting, criterion.moments, tails)
+            floor = _DEPTHS[1 if along.drift[1] <= RARE else 0] if measurable else 0
+            tails.append(dataclasses.replace(tail, depth=max(tail.depth, _DEPTHS[last] * 1e-4, floor)))
+        kept = ((curves.drift <= RARE) & (curves.weights > 100 * _DEPTHS[1])) | (not measurable)
+        theta = {name: x[kept] for name, x in curves.theta.items()}
+        statistic = curves.statistic(criterion, n).max(axis=1)[kept]
+        return Stratified(theta, curves.weights[kept], statistic, self._setup.lasting, criterion.moments, tails)
 
     def _tail_parts(self, criterion: Criterion, n: float) -> Iterator[tuple[Tail, np.ndarray]]:
         """What each depth of each heavy tail adds to the highest moment that the criterion needs."""

@@ -12,7 +12,6 @@ from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import NotDifferentiable
 from pymc_samplesize.model.layout import Layout
 from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.simulation.custom import simulate_with
 from pymc_samplesize.simulation.datasets import Form, simulate
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
@@ -118,7 +117,7 @@ class Block:
             theta = {name: x[first * chunk : (first + 1) * chunk] for name, x in self.theta.items()}
             size, rng = len(next(iter(theta.values()))), self._setup.rng(2, self._index, number, first)
             if self._setup.simulator:
-                data, faithful = simulate_with(self._setup.simulator, layout, theta, rng), np.ones(size, bool)
+                data, faithful = self._setup.simulator(layout, theta, rng), np.ones(size, bool)
             else:
                 try:
                     data, faithful = simulate(layout, theta, form, rng)

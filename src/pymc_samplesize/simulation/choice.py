@@ -76,7 +76,8 @@ def _try_importance(block: Block, tick: Callable[[], None]) -> Choice:
     weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(fits.ok, fits.variance[:, 0], 0)
     if weights @ fits.roughness.clip(max=1.5) ** 2 <= weights.sum() * _QUICK_ROUGHNESS**2:
         return Choice(Rung.QUICK, "the posteriors are close to Gaussian")
-    return Choice(Rung.CAREFUL, "the posteriors are skewed, but importance sampling with more points fits them")
+    rung = Rung.CAREFUL if np.median(fits.roughness) < _QUICK_ROUGHNESS else Rung.THOROUGH
+    return Choice(rung, "the posteriors are skewed, but importance sampling with more points fits them")
 
 
 def _chains_mix(block: Block, rung: Rung, tick: Callable[[], None]) -> bool:

@@ -88,17 +88,20 @@ def _outcome_logp(part: Part, theta: Values, columns: list[np.ndarray], values: 
 
 
 def _tally(
-    sized: SizedPart, theta: Values, support: int, rng: np.random.Generator, expected: bool
+    sized: SizedPart, theta: Values, support: int, rng: np.random.Generator, expected_from: int = 0
 ) -> tuple[Tiles, np.ndarray]:
-    """Return the tiles, and the data sets in which larger outcomes are too unlikely to occur."""
+    """Return the tiles, and the data sets in which larger outcomes are too unlikely to occur.
+
+    With ``expected_from``, the tallies are their expectations, in at most that many distinct rows.
+    """
     part, size = sized.part, len(next(iter(theta.values())))
-    columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
+    columns, counts = sized.source.weighted(sized.rows, expected_from or _MOST_DISTINCT, size, rng, repeat=False)
     values = np.arange(support, dtype=part.outcomes[0].dtype)
     chances = np.nan_to_num(np.exp(_outcome_logp(part, theta, columns, values)))
     total = chances.sum(axis=2)
     covered = (counts * (np.abs(1 - total) - 1e-12).clip(0)).sum(axis=1) < 1e-3
     chances = np.where(total[..., None] > 0, chances / total[..., None], 1 / support)
-    if expected:
+    if expected_from:
         weights = counts[..., None] * chances
     else:
         weights = rng.multinomial((counts + rng.random(total.shape)).astype("int64"), chances).astype(float)
@@ -109,17 +112,23 @@ def _tally(
     return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), part.tile)]), covered
 
 
+def _normal_values(
+    part: Part, theta: Values, columns: list[np.ndarray], standard: np.ndarray, weights: np.ndarray
+) -> Tiles:
+    """Normal outcomes at ``standard`` scores, which like their weights are (data sets or 1, rows, values)."""
+    inputs = [tiled(np.repeat(column, standard.shape[2], axis=1), part.tile) for column in columns]
+    scores = tiled(standard.reshape(len(standard), -1), part.tile)
+    mean, sd = (_by_dataset(x, scores.shape[1]) for x in part.mean_and_sd(*_by_tile(theta, inputs, scores.shape[1])))
+    return Tiles(tiled(weights.reshape(len(weights), -1), part.tile, zero_padding=True), inputs, [mean + sd * scores])
+
+
 def _normal_pairs(sized: SizedPart, theta: Values, rng: np.random.Generator) -> Tiles:
-    part, size = sized.part, len(next(iter(theta.values())))
+    size = len(next(iter(theta.values())))
     columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
-    counts = np.floor(counts + rng.random((size, counts.shape[1])))
+    counts = np.floor(counts + rng.random((size, counts.shape[1])))[..., None]
     centre = rng.normal(size=counts.shape) / np.sqrt(counts.clip(1))
     spread = np.sqrt(2 * rng.standard_gamma((counts - 1).clip(0) / 2) / counts.clip(1))
-    standard = tiled(np.stack([centre - spread, centre + spread], axis=2).reshape(size, -1), part.tile)
-    inputs = [tiled(np.repeat(column, 2, axis=1), part.tile) for column in columns]
-    tiles = standard.shape[1]
-    mean, sd = (_by_dataset(x, tiles) for x in part.mean_and_sd(*_by_tile(theta, inputs, tiles)))
-    return Tiles(tiled(np.repeat(counts / 2, 2, axis=1), part.tile, zero_padding=True), inputs, [mean + sd * standard])
+    return _normal_values(sized.part, theta, columns, centre + spread * [-1, 1], counts * [0.5, 0.5])
 
 
 def _drawn(sized: SizedPart, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
@@ -149,7 +158,7 @@ def simulate(layout: Layout, theta: Values, form: Form, rng: np.random.Generator
         if form.support(sized) and sized.part.is_normal:
             tiles = _normal_pairs(sized, theta, stream)
         elif support := form.support(sized):
-            tiles, covered = _tally(sized, theta, support, stream, expected=False)
+            tiles, covered = _tally(sized, theta, support, stream)
             faithful &= covered
         elif rows < sized.rows:
             parts.append(_drawn(sized, {name: x[both] for name, x in theta.items()}, rows, stream))
@@ -160,23 +169,51 @@ def simulate(layout: Layout, theta: Values, form: Form, rng: np.random.Generator
     return Batch(parts, np.arange(len(both))), faithful
 
 
-def expected_rows(sized: SizedPart, least: int = 512) -> int:
+def _expected_support(part: Part, counts_up_to: int) -> int:
+    return 3 if part.is_normal else (finite_support(part) or counts_up_to) if part.is_count else 0
+
+
+def expected_rows(sized: SizedPart, least: int = 512, counts_up_to: int = 0) -> int:
     """How many rows ``expected_data`` holds for this part."""
-    if sized.part.is_count and (support := finite_support(sized.part)):
-        return support * min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
     rows = max(least // 16 if sized.part.whole else least, 6 * sized.part.parameters.size)
+    if support := _expected_support(sized.part, counts_up_to):
+        return support * min(sized.source.distinct(sized.rows), rows)
     return rows + (rows == sized.rows)
 
 
-def expected_data(layout: Layout, theta: Values, rng: np.random.Generator, least: int = 512) -> Batch:
-    """Weighted rows whose sums estimate expectations over data sets: exactly, where outcomes are few."""
-    parts = []
+def expected_data(
+    layout: Layout, theta: Values, rng: np.random.Generator, least: int = 512, counts_up_to: int = 0
+) -> tuple[Batch, np.ndarray]:
+    """Weighted rows whose sums estimate the expected squared score, and which data sets they hold faithfully.
+
+    Outcomes with few values are summed over, and Normal ones take a Gauss-Hermite rule. Others are drawn.
+    """
+    size = len(next(iter(theta.values())))
+    parts, faithful = [], np.ones(size, bool)
     for sized in layout.parts:
-        if sized.part.is_count and (support := finite_support(sized.part)):
-            parts.append(_tally(sized, theta, support, rng, expected=True)[0])
+        rows, support = expected_rows(sized, least, counts_up_to), _expected_support(sized.part, counts_up_to)
+        if sized.part.is_normal:
+            columns, counts = sized.source.weighted(sized.rows, rows // 3, size, rng, repeat=False)
+            nodes = np.tile(np.sqrt(3) * np.array([-1, 0, 1]), (1, counts.shape[1], 1))
+            parts.append(_normal_values(sized.part, theta, columns, nodes, counts[..., None] * [1, 4, 1] / 6))
+        elif support:
+            tiles, covered = _tally(sized, theta, support, rng, expected_from=rows // support)
+            parts.append(tiles)
+            faithful &= covered
         else:
-            parts.append(_drawn(sized, theta, expected_rows(sized, least), rng))
-    return Batch(parts, np.arange(len(next(iter(theta.values())))))
+            parts.append(_drawn(sized, theta, rows, rng))
+    return Batch(parts, np.arange(size)), faithful
+
+
+def row_log_likelihoods(layout: Layout, theta: Values, data: Batch) -> np.ndarray:
+    """Of every part's rows side by side, as (data sets, rows), for data simulated row by row."""
+    found = []
+    for sized, tiles in zip(layout.parts, data.parts, strict=True):
+        repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+        logp = sized.part.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
+        by_dataset = _by_dataset(logp, tiles.count)
+        found.append(by_dataset.reshape(len(by_dataset), -1)[:, : sized.rows])
+    return np.concatenate(found, axis=1)
 
 
 def expected_events(layout: Layout, theta: Values, rng: np.random.Generator) -> dict[str, float]:

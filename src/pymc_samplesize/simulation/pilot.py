@@ -1,4 +1,4 @@
-"""Fits a model to its own observed data, to serve as a design prior."""
+"""Fits a model to one real data set, whose posterior then serves as the true values."""
 
 import numpy as np
 import xarray as xr
@@ -7,14 +7,12 @@ from pymc_samplesize.engines.toolbox import Rung, Toolbox
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import NotDifferentiable
-from pymc_samplesize.model.layout import Layout
-from pymc_samplesize.simulation.datasets import observed_data
 
 _DRAWS = 8192
 
 
-def own_posterior(layout: Layout, toolbox: Toolbox, rng: np.random.Generator) -> xr.Dataset:
-    parameters, data = layout.reading.parameters, observed_data(layout)
+def posterior_of(data: Batch, toolbox: Toolbox, rng: np.random.Generator) -> xr.Dataset:
+    parameters = toolbox.reading.parameters
     start = parameters.to_z(parameters.probes)[-1:]
     try:
         z = _by_importance(toolbox, data, start, rng)
@@ -51,7 +49,7 @@ def _by_nuts(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Ge
     run = PyMCEngine(toolbox.reading).sample(data, 0, start, int(rng.integers(2**62)), 4000, 0.95)
     if run is None or arviz_diagnostics(run[0])[0] > 1.05 or run[2] > 0.02 * 8000:
         raise ModelError(
-            'design_prior="posterior" needs a sound fit of the model to its own observed data, and the sampler '
-            "failed its checks. Fit the pilot yourself, and pass the result of pm.sample as design_prior."
+            "The model could not be fitted soundly to the real data: the sampler failed its checks. "
+            "Fit the pilot yourself, and pass the result of pm.sample as design_prior."
         )
     return run[0].reshape(-1, len(start))

@@ -1,16 +1,20 @@
 """What every calculation on one design shares: the model at each size, its priors and its compiled code."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pymc_samplesize.engines.toolbox import Toolbox
+from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.design_prior import DesignPrior
 from pymc_samplesize.model.layout import Growth, Layout, Reading
-from pymc_samplesize.simulation.custom import Simulator
+from pymc_samplesize.model.parameters import Values
+
+# Makes data sets in place of the model's own likelihood.
+type DataMaker = Callable[[Layout, Values, np.random.Generator], Batch]
 
 _MOST_READINGS = 8
 
@@ -20,7 +24,7 @@ class Setup:
         self,
         growth: Growth,
         prior_specs: Sequence[Any],
-        simulator: Simulator | None,
+        simulator: DataMaker | None,
         engine: str,
         entropy: int,
     ) -> None:
@@ -31,9 +35,10 @@ class Setup:
         self._toolboxes: dict[Reading, Toolbox] = {}
         self._lock = threading.RLock()
 
-    def with_truth(self, truth: Any) -> "Setup":
-        """The same design with some true values stated. It shares the compiled code."""
-        other = Setup(self.growth, [*self.prior_specs, truth], self.simulator, self.engine, self.entropy)
+    def varied(self, truth: Any = None, simulator: DataMaker | None = None) -> "Setup":
+        """The same design with some true values stated, or other data. It shares the compiled code."""
+        specs = [*self.prior_specs, *([] if truth is None else [truth])]
+        other = Setup(self.growth, specs, simulator or self.simulator, self.engine, self.entropy)
         other._toolboxes, other._lock = self._toolboxes, self._lock
         return other
 
@@ -47,6 +52,14 @@ class Setup:
             reading,
             lambda: DesignPrior(reading.parameters, self.prior_specs, self.growth.local),
         )
+
+    def set_hyperparameters(self, live: Mapping[str, Any], values: Mapping[str, float]) -> "Setup":
+        """Change ``live`` data in place. Only the setup returned may then be used."""
+        for name, value in values.items():
+            live[name].set_value(np.full_like(live[name].get_value(), value))
+        for reading in self._toolboxes:
+            reading.parameters.forget_prior()
+        return self.varied()
 
     def toolbox(self, layout: Layout) -> Toolbox:
         return self._kept(self._toolboxes, layout.reading, lambda: Toolbox(layout.reading))

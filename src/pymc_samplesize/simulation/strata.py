@@ -101,5 +101,7 @@ class Stratified:
 def _attention(statistic: np.ndarray, weights: np.ndarray, moments: int) -> np.ndarray:
     """How densely to sample each value: half evenly, and half by its part in the moments, or in the top."""
     above = np.cumsum(weights[::-1])[::-1]
-    parts = [statistic**power + 1e-300 for power in range(1, moments + 1)] or [1 / np.sqrt(above + 0.005)]
+    distance = np.abs(statistic / (weights @ statistic + 1e-300) - 1).clip(max=1e50)
+    powers = [[], [1], [1, 2, 3]][moments]
+    parts = [distance**power + 1e-12 for power in powers] or [1 / np.sqrt(above + 0.005)]
     return 1 + np.mean([part / (weights @ part) for part in parts], axis=0)

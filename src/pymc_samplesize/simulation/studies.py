@@ -1,8 +1,6 @@
 """Runs blocks of studies on all cores, checks the fits, and keeps only their summaries."""
 
-import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +19,8 @@ from pymc_samplesize.simulation.law import SimulatedLaw
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
+from pymc_samplesize.simulation.workers import on_all_cores
 
-_MOST_WORKERS = 8
 _MOST_DOUBTFUL = 0.02
 
 
@@ -102,24 +100,13 @@ class Studies:
 
         def run(first: int) -> Results:
             count = min(BLOCK, datasets - first)
-            with np.errstate(all="ignore"):
-                block = Block(self.setup, layout, self.truths, first // BLOCK)
-                fits = block.fit(rungs, count, self._progress.tick)
-            return Results(fits, block.truth[:count], block.weights[:count])
+            block = Block(self.setup, layout, self.truths, first // BLOCK)
+            return Results(block.fit(rungs, count, self._progress.tick), block.truth[:count], block.weights[:count])
 
-        workers = min(_MOST_WORKERS, os.cpu_count() or 1)
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                for first in range(done, datasets, 64 * BLOCK):
-                    for results in pool.map(run, range(first, min(datasets, first + 64 * BLOCK), BLOCK)):
-                        done += len(results)
-                        self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
-                        yield results
-            except BaseException:
-                self._progress.cancelled.set()
-                pool.shutdown(cancel_futures=True)
-                self._progress.cancelled.clear()
-                raise
+        for results in on_all_cores(run, range(done, datasets, BLOCK), self._progress):
+            done += len(results)
+            self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
+            yield results
 
     def run(self, n: int, datasets: int) -> Results:
         self.choice(n)
@@ -128,6 +115,13 @@ class Studies:
             pieces[:] = [piece for piece in pieces if len(piece) == BLOCK]
             pieces += list(self.stream(n, datasets, BLOCK * len(pieces)))
         return Results.join(pieces[: -(-datasets // BLOCK)]).first(datasets)
+
+    def checked(self, n: int, datasets: int) -> Results:
+        """Run, with every check."""
+        self.check_engine(n)
+        results = self.run(n, datasets)
+        self.check_results(n, results)
+        return results
 
     def true_values(self, n: int, datasets: int) -> Values:
         blocks = [self.block(n, index).theta for index in range(-(-datasets // BLOCK))]

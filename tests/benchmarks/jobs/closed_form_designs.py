@@ -1,7 +1,11 @@
 """Closed-form plans whose answer is very large."""
 
 from functools import partial
+from pathlib import Path
 from statistics import median
+
+import numpy as np
+import pandas as pd
 
 import pymc_samplesize as pss
 from meters import timed
@@ -22,6 +26,15 @@ def plans(n, repeats):
         family: {criterion.__name__: _plan_near(n, make, criterion, repeats) for criterion in CRITERIA}
         for family, make in FAMILIES.items()
     }
+
+
+def success_map(side):
+    import xarray  # noqa: F401  Imports are outside the timings.
+
+    matches = pd.read_csv(Path(__file__).parents[3] / "examples" / "data" / "football_2015_2019.csv")
+    grid = {"prior_mean": np.linspace(1, 4, side), "prior_sd": np.linspace(0.1, 1.5, side)}
+    goals = matches.home_score + matches.away_score
+    return timed(pss.PoissonDesign(6.25, 2.5).sensitivity, pss.VPVC(0.1), grid, data=goals)[0]
 
 
 def _plan_near(n, make_design, criterion, repeats):

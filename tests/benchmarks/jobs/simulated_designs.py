@@ -21,6 +21,11 @@ def search(model, eps, rtol, seed):
     return {"seconds": seconds, "n": int(plan.n), "engine": plan.engine, "peak": peak_megabytes()}
 
 
+def asymptotics(model, seed):
+    seconds, limit = timed(lambda: _design(model, seed).asymptotics())
+    return {"seconds": seconds} | {name: getattr(limit, name) for name in ("mean", "mean_se", "gamma", "gamma_se")}
+
+
 def peaks(model, n, counts, seed):
     """The peak memory so far, after each number of data sets in turn."""
     design, found = _design(model, seed), []

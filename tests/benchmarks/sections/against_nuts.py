@@ -1,6 +1,7 @@
 """Speed and accuracy on the reference models, beside loops of NUTS fits."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from isolation import in_fresh_process
 from settings import Case
@@ -43,18 +44,22 @@ def report(settings):
     )
 
 
+def nutpie_figures(case, settings):
+    return _nutpie_loop(case.model, case.n, case.nutpie_datasets, settings.seed, settings.cold_nutpie)
+
+
+@cache
+def _nutpie_loop(model, n, datasets, seed, cold):
+    return in_fresh_process("nuts_loops.nutpie_loop", model=model, n=n, datasets=datasets, seed=seed, empty_cache=cold)
+
+
 def _measure(case, settings):
     def run(job, **arguments):
         return in_fresh_process(job, model=case.model, seed=settings.seed, **arguments)
 
     return Measured(
         case,
-        run(
-            "nuts_loops.nutpie_loop",
-            n=case.n,
-            datasets=case.nutpie_datasets,
-            empty_cache=settings.cold_nutpie,
-        ),
+        nutpie_figures(case, settings),
         run("nuts_loops.pymc_loop", n=case.n, datasets=case.pymc_datasets),
         run("simulated_designs.precision", n=case.n, datasets=case.datasets),
         run("simulated_designs.search", eps=case.eps, rtol=case.rtol),

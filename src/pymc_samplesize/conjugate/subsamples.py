@@ -1,0 +1,61 @@
+"""Posteriors of the conjugate families on subsamples of real data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pymc_samplesize.conjugate.bernoulli import Bernoulli
+from pymc_samplesize.conjugate.exponential import Exponential
+from pymc_samplesize.conjugate.family import Family
+from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
+from pymc_samplesize.conjugate.poisson import Poisson
+from pymc_samplesize.errors import ModelError
+
+
+def observations(family: Family, data: Any, name: str) -> np.ndarray:
+    """The one column of ``data``, or the one called ``name``, checked against the family's support."""
+    if hasattr(data, "columns") or isinstance(data, dict):
+        columns = list(getattr(data, "columns", data))
+        if name not in columns and len(columns) != 1:
+            raise ModelError(f"data has the columns {columns}. Pass the one that holds the outcome.")
+        data = data[name if name in columns else columns[0]]
+    try:
+        values = np.ma.filled(np.ma.asarray(data if np.ma.isMaskedArray(data) else np.asarray(data), float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ModelError("data must be numbers, with no missing values or labels.") from error
+    if values.ndim != 1 or not len(values):
+        raise ModelError(f"data must be one column with at least one row, not of shape {values.shape}.")
+    if missing := int((~np.isfinite(values)).sum()):
+        raise ModelError(f"data has {missing} missing or infinite values. Drop those rows.")
+    rules = {
+        Bernoulli: ((values == 0) | (values == 1), "0 or 1"),
+        Poisson: ((values >= 0) & (values % 1 == 0), "whole numbers from 0 up"),
+        Exponential: (values >= 0, "0 or more"),
+    }
+    allowed, wanted = rules.get(type(family), (np.isfinite(values), ""))
+    if not allowed.all():
+        raise ModelError(f"The {family.label} model needs data that are {wanted}, not {values[~allowed][0]:g}.")
+    return values
+
+
+class Subsamples:
+    """Sufficient statistics of random subsamples, drawn without replacement, at each of some sizes."""
+
+    def __init__(self, values: np.ndarray, sizes: Iterable[int], count: int, rng: np.random.Generator) -> None:
+        self._sizes = np.unique(list(sizes))
+        self._centre = values.mean()
+        self._totals, self._squares = np.empty((2, len(self._sizes), count))
+        for i in range(count if len(self._sizes) else 0):
+            rows = rng.choice(values, self._sizes[-1], replace=False)
+            self._totals[:, i] = np.cumsum(rows)[self._sizes - 1]
+            self._squares[:, i] = np.cumsum((rows - self._centre) ** 2)[self._sizes - 1]
+
+    def posteriors(self, family: Family, n: int) -> tuple[Any, Any]:
+        """The target's posterior mean and variance in each subsample of size n."""
+        at = np.searchsorted(self._sizes, n)
+        total = self._totals[at]
+        if isinstance(family, KnownSigma | UnknownSigma):
+            return family.posterior(n, total / n, self._squares[at] - n * (total / n - self._centre) ** 2)
+        assert isinstance(family, Bernoulli | Poisson | Exponential)
+        return family.posterior(n, total)

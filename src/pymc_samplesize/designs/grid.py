@@ -1,0 +1,45 @@
+"""A grid of hyperparameters, and the labelled table of what each cell gives."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pymc_samplesize import arguments
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FIELDS = ("n", "n_se", "success_rate", "success_se")
+NOTHING = (np.nan,) * len(FIELDS)
+
+
+class Grid:
+    def __init__(self, axes: Any) -> None:
+        if not isinstance(axes, Mapping) or not axes:
+            raise TypeError(f"grid must be a dict from hyperparameter names to lists of values, not {axes!r}.")
+        self.axes = {
+            name: [arguments.finite(name, x) for x in np.ravel(values).tolist()] for name, values in axes.items()
+        }
+        if clashes := [name for name, values in self.axes.items() if not values or name in FIELDS]:
+            raise ValueError(f"The grid's {clashes[0]!r} is empty, or has the name of one of the results {FIELDS}.")
+
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        return (dict(zip(self.axes, cell, strict=True)) for cell in itertools.product(*self.axes.values()))
+
+    def __len__(self) -> int:
+        return int(np.prod([len(values) for values in self.axes.values()]))
+
+    def table(self, rows: Sequence[Sequence[float]]) -> "xr.Dataset":
+        """Label one row of ``FIELDS`` for each cell."""
+        import xarray as xr
+
+        figures = np.array(rows, dtype=float).T.reshape(len(FIELDS), *map(len, self.axes.values()))
+        return xr.Dataset({name: (list(self.axes), x) for name, x in zip(FIELDS, figures, strict=True)}, self.axes)
+
+
+def binomial_error(rate: Any, count: float) -> Any:
+    """The standard error of a rate from ``count`` studies. It is not 0 just because all of them agreed."""
+    smoothed = (rate * count + 0.5) / (count + 1)
+    return np.sqrt(smoothed * (1 - smoothed) / count)

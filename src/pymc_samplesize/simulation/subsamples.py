@@ -1,0 +1,115 @@
+"""Data sets that are subsamples of real data."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.batch import Batch, Tiles, tiled
+from pymc_samplesize.model.covariates import ColumnMap, given_data
+from pymc_samplesize.model.frames import clean_column, columns_of
+from pymc_samplesize.model.layout import Growth, Layout
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.model.parts import Part
+from pymc_samplesize.model.targets import resolve_name
+from pymc_samplesize.model.template import TemplateGrowth
+from pymc_samplesize.results.advice import listed, too_few_rows
+
+
+class Subsamples:
+    """Draws rows without replacement. Observed variables that are held keep the model's own values."""
+
+    def __init__(self, growth: Growth, data: Any) -> None:
+        self._first = layout = growth.first
+        growing = [sized.part for sized in layout.parts if sized.grows]
+        names = [name for part in growing for name in part.names]
+        if growth.local or any(part.whole for part in growing):
+            raise ModelError(
+                f"data= draws single rows, but {listed(names)} does not grow by independent rows. Use truth= with "
+                "the values that the data suggest."
+            )
+        columns = columns_of(data, "data") if hasattr(data, "columns") or isinstance(data, dict) else {names[0]: data}
+        by_name = {resolve_name(key, names): column for key, column in columns.items()}
+        if absent := [name for name in names if name not in by_name]:
+            raise ModelError(f"data has the columns {list(columns)}, and lacks the observed {listed(absent)}.")
+        self._tables = []
+        for sized in layout.parts:
+            part = sized.part
+            if sized.grows:
+                outcomes = [
+                    _outcome(each.name, by_name[each.name], y)
+                    for each, y in zip(part.observed, part.template_outcomes, strict=True)
+                ]
+                self._tables.append((_covariates(growth, part, columns, len(outcomes[0])), outcomes))
+            else:
+                self._tables.append((part.columns, part.template_outcomes))
+        self._refuse_impossible_outcomes()
+
+    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
+        if layout.reading is not self._first.reading:
+            raise ModelError("data= needs a model whose priors and parameters are the same at every n.")
+        size, picks = len(next(iter(theta.values()))), []
+        for sized, (_, outcomes) in zip(layout.parts, self._tables, strict=True):
+            if sized.rows > len(outcomes[0]):
+                raise too_few_rows(sized.rows, len(outcomes[0]))
+            picks.append(np.array([rng.choice(len(outcomes[0]), sized.rows, replace=False) for _ in range(size)]))
+        return self._batch(picks)
+
+    def holds(self, layout: Layout) -> bool:
+        return all(sized.rows <= len(table[1][0]) for sized, table in zip(layout.parts, self._tables, strict=True))
+
+    def everything(self) -> Batch:
+        return self._batch([np.arange(len(outcomes[0]))[None] for _, outcomes in self._tables])
+
+    def _batch(self, picks: list[np.ndarray]) -> Batch:
+        parts = []
+        for sized, table, rows in zip(self._first.parts, self._tables, picks, strict=True):
+            inputs, outcomes = ([tiled(x[rows], sized.part.tile) for x in arrays] for arrays in table)
+            parts.append(
+                Tiles(tiled(np.ones((1, rows.shape[1])), sized.part.tile, zero_padding=True), inputs, outcomes)
+            )
+        return Batch(parts, np.arange(len(picks[0])))
+
+    def _refuse_impossible_outcomes(self) -> None:
+        for sized, tiles in zip(self._first.parts, self.everything().parts, strict=True):
+            part, possible = sized.part, np.zeros(tiles.weights.shape[1:], bool)
+            for i in range(len(part.parameters.probes[part.parameters.names[0]])):
+                theta = {name: np.repeat(x[[i]], tiles.count, axis=0) for name, x in part.parameters.probes.items()}
+                possible |= (
+                    part.log_likelihood(theta, [x[0] for x in tiles.inputs], [y[0] for y in tiles.outcomes]) > -np.inf
+                )
+            if not possible.all():
+                value = tiles.outcomes[0][0][~possible][0]
+                raise ModelError(f"data gives '{part.names[0]}' the value {value}, which the model cannot produce.")
+
+
+def _outcome(name: str, column: Any, like: np.ndarray) -> np.ndarray:
+    values = clean_column(name, column, like)
+    if values.shape[1:] != like.shape[1:] or not values.size or not values.ndim:
+        raise ModelError(f"data must give '{name}' rows of shape {like.shape[1:]}, not an array of {values.shape}.")
+    return values
+
+
+def _covariates(growth: Growth, part: Part, columns: dict[str, Any], rows: int) -> list[np.ndarray]:
+    """The data's own covariates, or the model's if the data have a value for each of its rows."""
+    if all((column == column[:1]).all() for column in part.columns) and not _named_in(growth, columns):
+        return [np.repeat(column[:1], rows, axis=0) for column in part.columns]
+    if isinstance(growth, TemplateGrowth):
+        if named := _named_in(growth, columns):
+            values = given_data(growth.frozen, named)
+            mapped = ColumnMap(part, growth.sources, [growth.frozen.data[name] for name in values])
+            if mapped.given and (not mapped.kept or rows == part.template_rows):
+                made = mapped(values, None, shuffle=False)
+                if len(made[0]) == rows:
+                    return made
+        elif rows == part.template_rows:
+            return part.columns
+    raise ModelError(
+        f"data does not give every covariate of '{part.names[0]}' for each of its {rows:,} rows. Hold the covariates "
+        "in pm.Data and give columns with the same names, or pass a model built on all of these rows."
+    )
+
+
+def _named_in(growth: Growth, columns: dict[str, Any]) -> dict[str, Any]:
+    names = list(growth.frozen.data) if isinstance(growth, TemplateGrowth) else []
+    return {key: column for key, column in columns.items() if resolve_name(key, names)}
