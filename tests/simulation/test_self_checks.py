@@ -23,15 +23,15 @@ def spoil(monkeypatch, change):
 
 
 def test_a_miscalibrated_engine_is_replaced(monkeypatch):
-    spoil(monkeypatch, lambda fits: setattr(fits, "variance", fits.variance / 2))
-    tree = design(linear(ARMS)).simulate(40, datasets=256)
+    spoil(monkeypatch, "weigh", lambda fits: setattr(fits, "variance", fits.variance / 2))
+    tree = design(linear(ARMS)).simulate(40, datasets=512)
     assert (tree["sample_stats"]["engine"] == "hmc").all()
     found = tree["posterior_summary"]["variance"].mean().item()
     assert found == pytest.approx(linear_variance(np.resize(ARMS, 40)), rel=0.02)
 
 
 def test_single_failures_go_on_and_none_is_dropped(monkeypatch):
-    spoil(monkeypatch, lambda fits: fits.ok.__setitem__(slice(None, None, 10), False))
+    spoil(monkeypatch, "fit", lambda fits: fits.ok.__setitem__(slice(None, None, 10), False))
     tree = design(linear(ARMS)).simulate(40, datasets=100)
     assert (tree["sample_stats"]["engine"] == "hmc").sum() == 10
     assert tree["sample_stats"]["passed"].all()

@@ -89,8 +89,8 @@ class KnownSigma(NormalMean):
         sample_mean = streams[1].normal(mean, self.sigma / math.sqrt(n))
         return Studies({self.target: mean}, *self.posterior(n, sample_mean, 0.0))
 
-    def posterior(self, n: int, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
-        variance = self._posterior_variance(np.full(len(sample_mean), float(n)))
+    def posterior(self, n: Values, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
+        variance = self._posterior_variance(n + np.zeros_like(sample_mean))
         return np.asarray(self.posterior_mean(n, sample_mean)), variance
 
 
@@ -211,7 +211,7 @@ class UnknownSigma(NormalMean):
         squares = 2 * variance * streams[3].standard_gamma((n - 1) / 2, datasets)
         return Studies({self.target: mean, self.nuisance: nuisance}, *self.posterior(n, sample_mean, squares))
 
-    def posterior(self, n: int, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
+    def posterior(self, n: Values, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
         """Given the sum of squares about the sample mean."""
         squares = squares + self._shrinkage(n) * (sample_mean - self.prior_mean) ** 2
-        return np.asarray(self.posterior_mean(n, sample_mean)), (2 * self.beta + squares) / self._divisor(float(n))
+        return np.asarray(self.posterior_mean(n, sample_mean)), (2 * self.beta + squares) / self._divisor(n * 1.0)

@@ -11,6 +11,8 @@ from pymc_samplesize.conjugate.family import Family
 from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.conjugate.poisson import Poisson
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.kl import Rule
+from pymc_samplesize.kl.observations import numbers, refuse_outside
 
 
 def observations(family: Family, data: Any, name: str) -> np.ndarray:
@@ -20,23 +22,24 @@ def observations(family: Family, data: Any, name: str) -> np.ndarray:
         if name not in columns and len(columns) != 1:
             raise ModelError(f"data has the columns {columns}. Pass the one that holds the outcome.")
         data = data[name if name in columns else columns[0]]
-    try:
-        values = np.ma.filled(np.ma.asarray(data if np.ma.isMaskedArray(data) else np.asarray(data), float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise ModelError("data must be numbers, with no missing values or labels.") from error
+    values, name = numbers(data), kl_family(family)
     if values.ndim != 1 or not len(values):
         raise ModelError(f"data must be one column with at least one row, not of shape {values.shape}.")
-    if missing := int((~np.isfinite(values)).sum()):
-        raise ModelError(f"data has {missing} missing or infinite values. Drop those rows.")
-    rules = {
-        Bernoulli: ((values == 0) | (values == 1), "0 or 1"),
-        Poisson: ((values >= 0) & (values % 1 == 0), "whole numbers from 0 up"),
-        Exponential: (values >= 0, "0 or more"),
-    }
-    allowed, wanted = rules.get(type(family), (np.isfinite(values), ""))
-    if not allowed.all():
-        raise ModelError(f"The {family.label} model needs data that are {wanted}, not {values[~allowed][0]:g}.")
+    refuse_outside(values, name, Rule(name).support)
     return values
+
+
+def kl_family(family: Family) -> str:
+    names: dict[type, str] = {Bernoulli: "bernoulli", Poisson: "poisson", Exponential: "exponential"}
+    return names.get(type(family), "normal")
+
+
+def posterior(family: Family, n: Any, total: np.ndarray, squares: Any) -> tuple[Any, Any]:
+    """The target's posterior mean and variance, from the rows' total and their squares about their mean."""
+    if isinstance(family, KnownSigma | UnknownSigma):
+        return family.posterior(n, total / n, squares)
+    assert isinstance(family, Bernoulli | Poisson | Exponential)
+    return family.posterior(n, total)
 
 
 class Subsamples:
@@ -55,7 +58,4 @@ class Subsamples:
         """The target's posterior mean and variance in each subsample of size n."""
         at = np.searchsorted(self._sizes, n)
         total = self._totals[at]
-        if isinstance(family, KnownSigma | UnknownSigma):
-            return family.posterior(n, total / n, self._squares[at] - n * (total / n - self._centre) ** 2)
-        assert isinstance(family, Bernoulli | Poisson | Exponential)
-        return family.posterior(n, total)
+        return posterior(family, n, total, self._squares[at] - n * (total / n - self._centre) ** 2)

@@ -14,6 +14,7 @@ from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.results import labelled
 from pymc_samplesize.results.asymptotics import Asymptotics, Limit
+from pymc_samplesize.results.coverage import DATASETS, Coverage
 from pymc_samplesize.results.plan import Plan
 
 if TYPE_CHECKING:
@@ -190,6 +191,50 @@ class BaseDesign(ABC):
         cells = Grid(grid)
         limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
         return cells.table(self._sensitivity(criterion, cells, truth, data, *limits))
+
+    def coverage(
+        self,
+        n: int,
+        *,
+        truth: Any = None,
+        prob: float = 0.95,
+        monitored: bool = False,
+        datasets: int = DATASETS,
+        tolerance: float = 0.03,
+        looks: int = 10,
+    ) -> Coverage:
+        """Give the frequentist coverage of the equal-tailed credible interval, at several true values.
+
+        The target takes the 10, 30, 50, 70 and 90% quantiles of its design prior, and the rest are typical.
+
+        Parameters
+        ----------
+        n : int
+        truth : dict or list of dict, optional
+            Further true values to try, by name.
+        prob : float
+        monitored : bool
+            Ask that the interval hold the truth all the way to n, as it must if the study may stop at any time.
+        datasets : int
+            Studies at each true value. Discrete conjugate models are exact, and need none.
+        tolerance : float
+            How far below ``prob`` the coverage may fall and still pass.
+        looks : int
+            Closed forms are watched at every size, and other models at this many evenly spaced ones.
+        """
+        n, prob = arguments.count("n", n), arguments.share("prob", prob)
+        if not 0 <= arguments.finite("tolerance", tolerance) < prob:
+            raise ValueError(f"tolerance must be at least 0 and below prob, not {tolerance!r}.")
+        extra: Any = [] if truth is None else [truth] if isinstance(truth, Mapping) else truth
+        if not isinstance(extra, Sequence) or not all(isinstance(each, Mapping) for each in extra):
+            raise TypeError(f"truth must be a dict from names to values, or a list of them, not {truth!r}.")
+        watched = min(n, arguments.count("looks", looks, 2)) if monitored else 1
+        return self._coverage(n, extra, prob, watched, arguments.count("datasets", datasets, 2), prob - tolerance)
+
+    @abstractmethod
+    def _coverage(
+        self, n: int, extra: Sequence[Mapping[str, Any]], prob: float, looks: int, datasets: int, required: float
+    ) -> Coverage: ...
 
     @cached_property
     def _asymptotics(self) -> Asymptotics:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymc_samplesize import arguments
+from pymc_samplesize.checking import conjugate as checks
 from pymc_samplesize.conjugate.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.exponential import Exponential
 from pymc_samplesize.conjugate.family import Family
@@ -23,6 +24,8 @@ from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.grid import NOTHING, Grid, binomial_error
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.results import advice, labelled
+from pymc_samplesize.results.check import Check
+from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
 
 if TYPE_CHECKING:
@@ -85,6 +88,8 @@ class ClosedFormDesign(BaseDesign):
             diagnostics={},
             checks=f"none needed: the {family.label} model has a closed form",
             notes=(*self._prior_notes(criterion, n), *self._early_notes(criterion, search.first_pass(), n)),
+            make_interval_length=partial(checks.expected_length, family, n),
+            make_kl_sizes=partial(checks.kl_sizes, family, criterion),
             make_simulations=partial(self._simulate, n, PLAN_DATASETS, {}),
         )
 
@@ -131,6 +136,20 @@ class ClosedFormDesign(BaseDesign):
         law, no_error = self._law(sizes), np.zeros(len(sizes))
         figures = np.stack([law.mean(), law.sd(), no_error, no_error], axis=1)
         return labelled.precision_table(sizes, [self._family.target], figures[..., None])
+
+    def check(self, data: Any, *, prob: float = 0.95, monitored: bool = False, n: int | None = None) -> Check:
+        """Set the exact credible interval for these observations beside the KL region. See ``pss.check``."""
+        values = observations(self._family, data, self._observed)
+        planned = None if n is None else arguments.count("n", n)
+        return checks.check_data(self._family, values, arguments.share("prob", prob), monitored, planned)
+
+    def _coverage(
+        self, n: int, extra: Sequence[Mapping[str, Any]], prob: float, looks: int, datasets: int, required: float
+    ) -> Coverage:
+        family, points = self._family, checks.true_values(self._family, extra)
+        found, count = checks.coverages(family, n, points, prob, looks > 1, datasets, self._entropy)
+        values = [point[family.target] for point in points]
+        return Coverage(family.target, n, values, found, count, required, n if looks > 1 else 1)
 
     def _limit(self) -> ExactLimit:
         return ExactLimit(self._family)

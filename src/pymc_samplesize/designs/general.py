@@ -24,6 +24,7 @@ from pymc_samplesize.model.growth import as_observed, growth_of, pilot_rows
 from pymc_samplesize.model.recognise import Recognised, recognise, recognise_each
 from pymc_samplesize.model.targets import TargetSpec
 from pymc_samplesize.results.asymptotics import Limit
+from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.simulation.custom import Simulator, simulate_with
 from pymc_samplesize.simulation.datasets import observed_data
@@ -180,6 +181,11 @@ class Design(BaseDesign):
         if self._exact:
             return dataclasses.replace(plan, verifier=lambda n, count: self._simulated.verify(None, n, count))
         return plan
+
+    def _coverage(
+        self, n: int, extra: Sequence[Mapping[str, Any]], prob: float, looks: int, datasets: int, required: float
+    ) -> Coverage:
+        return self._design._coverage(n, extra, prob, looks, datasets, required)
 
     def _limit(self) -> Limit:
         return self._design._limit()

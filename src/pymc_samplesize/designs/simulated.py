@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.grid import NOTHING, Grid, binomial_error
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.results import advice, labelled
+from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.verification import Verification
 from pymc_samplesize.search import evidence
@@ -84,7 +86,9 @@ class SimulatedDesign(BaseDesign):
         with self._working() as progress:
             plan = self._planner.plan(criterion, rtol, max_n, progress)
         choice = Choice(Rung[plan.diagnostics["method"].upper()], "")
-        return dataclasses.replace(plan, verifier=partial(self.verify, choice))
+        return dataclasses.replace(
+            plan, verifier=partial(self.verify, choice), make_kl_sizes=partial(self._kl_sizes, criterion)
+        )
 
     def verify(self, choice: Choice | None, n: int, datasets: int) -> Verification:
         from pymc_samplesize.simulation.verify import verify
@@ -103,6 +107,22 @@ class SimulatedDesign(BaseDesign):
 
         with self._working() as progress:
             return until_checks_pass(self._setup.varied(truth or None), Plain(), progress, work)
+
+    def _coverage(
+        self, n: int, extra: Sequence[Mapping[str, Any]], prob: float, looks: int, datasets: int, required: float
+    ) -> Coverage:
+        setup = self._setup
+        if len(setup.labels) > 1:
+            raise ModelError(f"Coverage is for one element at a time. Select one of {setup.labels} with coords=.")
+        with self._working() as progress:
+            points = checks.true_values(setup, extra)
+            found = [checks.coverage_at(setup, n, point, prob, looks, datasets, progress) for point in points]
+        values, coverage = zip(*found, strict=True)
+        return Coverage(setup.labels[0], n, values, coverage, datasets, required, looks)
+
+    def _kl_sizes(self, criterion: Criterion) -> dict[str, Any] | None:
+        with contained():
+            return checks.kl_sizes(self._setup, criterion)
 
     def _limit(self) -> SimulatedLimit:
         setup = self._setup

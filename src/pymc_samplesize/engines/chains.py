@@ -3,7 +3,7 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.fits import ENDS, Fits
 
 
 def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
@@ -22,8 +22,11 @@ def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
     # A chain's variance about its own mean is too small by that mean's Monte Carlo variance.
     fits.set_from_halves(means, draws.var(axis=2) + (means[:, :1] - means[:, 1:]) ** 2 / 2)
     truth = truth[:, None, None]
-    fits.rank = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2))
     fits.ess = (2 * draws.shape[2] / autocorrelation_time(draws).clip(1).max(axis=1)).astype("float32")
+    # Ranks among few draws would pile up at 0 and 1, and their quantiles would lie too close together.
+    share, ess = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2)), fits.ess[:, None]
+    fits.rank = (share * ess + 0.5) / (ess + 1)
+    fits.length = np.ptp(np.quantile(draws, ENDS, axis=(1, 2), method="normal_unbiased"), axis=0)
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
     within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
     r_hat = np.sqrt(1 - 1 / halves.shape[2] + np.where(between > 0, between / within, 0))

@@ -9,7 +9,8 @@ import numpy as np
 from pymc_samplesize.model.batch import Batch
 
 ENGINE_NAMES = ("importance", "hmc", "pymc")
-SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank")
+SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "length")
+ENDS = np.array([0.025, 0.975])
 _DIAGNOSTICS = ("roughness", "mixing", "ess", "pareto_k", "r_hat")
 
 
@@ -25,6 +26,8 @@ class Fits:
         Unbiased estimates of the Monte Carlo variance of ``variance`` and ``mean``.
     rank : ndarray
         The posterior probability below the target's value at the start, which is normally the truth.
+    length : ndarray
+        Of the target's 95% equal-tailed interval.
     ok : ndarray
         Whether the fit passed its checks. The other entries mean nothing where it did not.
     roughness : ndarray
@@ -42,6 +45,7 @@ class Fits:
     noise: np.ndarray
     mean_noise: np.ndarray
     rank: np.ndarray
+    length: np.ndarray
     ok: np.ndarray
     roughness: np.ndarray
     mixing: np.ndarray

@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
-from pymc_samplesize.engines.fits import Fits, random_bits
+from pymc_samplesize.engines.fits import ENDS, Fits, random_bits
 from pymc_samplesize.engines.newton import Gaussians, find_modes, probed
 from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import Density
@@ -104,6 +104,18 @@ def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nd
     return first / total, second / total - (first / total) ** 2
 
 
+def _skewness(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    squares = offsets**2
+    return (weights[:, None] @ (squares * offsets))[:, 0] / (weights[:, None] @ squares)[:, 0] ** 1.5
+
+
+def _interval_length(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    order = np.argsort(values, axis=1)
+    below = np.take_along_axis(weights[..., None], order, axis=1).cumsum(axis=1)
+    at = (below[:, None] < ENDS[:, None, None]).sum(axis=2).clip(max=values.shape[1] - 1)
+    return np.ptp(np.take_along_axis(values, np.take_along_axis(order, at, axis=1), axis=1), axis=1)
+
+
 def _jackknifed(estimates: np.ndarray) -> np.ndarray:
     """Pseudo-values of the two halves, whose mean is free of the bias of order 1/points."""
     return 2 * estimates[:, 2:] - estimates[:, :2]
@@ -195,6 +207,7 @@ class ImportanceEngine:
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & ~sample.broken
         if stage.limit is None:
             fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
+            fits.length = _interval_length(sample.weights, values)
             fits.ok &= fits.ess >= _LEAST_ESS
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
@@ -204,7 +217,13 @@ class ImportanceEngine:
             expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
             fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)
             fits.ok &= (fits.roughness < stage.limit) & (fits.variance >= 0).all(axis=1)
-            fits.rank = ndtr((truth - fits.mean) / np.sqrt(fits.variance))
+            # So near a Gaussian, the skewness is all that the tails need (Cornish and Fisher).
+            skewness = _skewness(sample.weights, values - means[:, 2:]) - _skewness(
+                sample.control, line - line_means[:, 2:]
+            )
+            score = ((truth - fits.mean) / np.sqrt(fits.variance)).clip(-4, 4)
+            fits.rank = ndtr(score - np.nan_to_num(skewness).clip(-0.6, 0.6) * (score**2 - 1) / 6)
+            fits.length = np.ptp(ndtri(ENDS)) * np.sqrt(fits.variance)
         return fits
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.fits import ENDS, Fits
 from pymc_samplesize.engines.importance import ImportanceEngine
 from pymc_samplesize.engines.newton import Gaussians, find_modes
 from pymc_samplesize.model.batch import Batch
@@ -120,5 +120,9 @@ def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, engine: Impo
     whole.ok = np.array([modes.ok[0] and (doubt <= 0.005 * variance).all()])
     whole.mean, whole.variance, whole.rank = mean[None], variance[None], (weights @ rank)[None]
     whole.noise, whole.mean_noise = (weights**2 @ noise)[None], (weights**2 @ mean_noise)[None]
+    scores = ndtri((np.arange(200) + 0.5) / 200)[:, None, None]
+    cloud = (means + scores * np.sqrt(within.clip(0))).reshape(-1, means.shape[1])
+    ends = np.quantile(cloud, ENDS, axis=0, weights=np.tile(weights, 200), method="inverted_cdf")
+    whole.length = np.ptp(ends, axis=0)[None]
     whole.roughness = modes.roughness[weights > 0.01].max(keepdims=True, initial=0)
     return whole

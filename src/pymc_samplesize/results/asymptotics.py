@@ -12,6 +12,7 @@ type Region = Mapping[str, tuple[Any, Any]]
 
 # A v that is constant is still estimated with noise.
 _CONSTANT_WITHIN = 1.05
+_ROUNDING = 1e-12
 
 
 class Limit(Protocol):
@@ -84,7 +85,8 @@ class Asymptotics:
 
     def __init__(self, limit: Limit) -> None:
         self._limit, self.targets = limit, list(limit.labels)
-        self._mean, self._sd = limit.law.mean(), limit.law.sd()
+        self._mean, sd = limit.law.mean(), limit.law.sd()
+        self._sd = np.where(sd > _ROUNDING * self._mean, sd, 0)
         figures = [self._mean, self._sd, self._sd / self._mean, *limit.errors]
         plain: list[Any] = [x.item() if len(self.targets) == 1 else x for x in figures]
         self.mean, self.sd, self.gamma, self.mean_se, self.sd_se, self.gamma_se = plain

@@ -1,5 +1,6 @@
 """The answer to "how much data do I need?"."""
 
+import math
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -61,6 +62,8 @@ class Plan:
     checks: str
     notes: tuple[str, ...] = ()
     make_simulations: Callable[[], "xr.DataTree"] = field(compare=False)
+    make_interval_length: Callable[[], float] = field(compare=False)
+    make_kl_sizes: Callable[[], Mapping[str, Any] | None] = field(default=lambda: None, compare=False)
     make_protection: Callable[[], str | None] = field(default=lambda: None, compare=False)
     verifier: Callable[[int, int], "Verification"] | None = field(default=None, compare=False)
 
@@ -73,6 +76,20 @@ class Plan:
     def protection(self) -> str | None:
         """What the margin protects against, or None where the model has no large-n limit to say it with."""
         return self.make_protection()
+
+    @cached_property
+    def interval_length(self) -> float:
+        """The expected length of the 95% equal-tailed credible interval at ``n``, for the widest element."""
+        return self.make_interval_length()
+
+    @cached_property
+    def kl_sizes(self) -> Mapping[str, Any] | None:
+        """The ``"fixed"`` and ``"monitored"`` sizes at which a KL interval is as narrow as eps makes the credible one.
+
+        They are for a sample whose estimate is ``"at"``, the design prior's mean. None where the target does not
+        determine the mean of an exponential family.
+        """
+        return self.make_kl_sizes()
 
     def verify(self, datasets: int = 20) -> "Verification":
         """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
@@ -103,6 +120,13 @@ class Plan:
                 "not given: the average posterior variance is out of reach or rests on rare data sets"
                 if self.n_apvc is None
                 else f"{self.n_apvc:,} would meet the goal only on average"
+            )
+        if math.isfinite(self.interval_length):
+            rows["Interval"] = f"the 95% credible interval is expected to be {self.interval_length:.3g} long"
+        if sizes := self.kl_sizes:
+            rows["KL sizes"] = (
+                f"a frequentist 95% interval as narrow as eps implies, which needs no prior, takes {sizes['fixed']:,}, "
+                f"or {sizes['monitored']:,} if the data are watched (at {self.target} = {sizes['at']:.3g})"
             )
         if self.protection:
             rows["Margin"] = self.protection

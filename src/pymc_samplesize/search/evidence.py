@@ -32,6 +32,15 @@ def success(root: Root, criterion: Criterion, group: int) -> tuple[float, float]
     return min(law.all_below(bound), 1.0), float(error)
 
 
+def interval_length(root: Root) -> float:
+    """The mean length of the 95% interval at the plan's n, for the widest element."""
+    level, here, there = (
+        np.average(x.fits.length, axis=0, weights=x.weights).max() ** 2
+        for x in (root.results, root.results.first(len(root.paired)), root.paired)
+    )
+    return float(np.sqrt(level * crossing_level(root.anchor, 1, root.neighbour, there / here, root.n)))
+
+
 def diagnostics(studies: Studies, n: int, results: Results) -> dict[str, Any]:
     fits, findings, choice = results.fits, studies.findings(n), studies.choice(n)
     counts = np.bincount(fits.engine, minlength=len(ENGINE_NAMES))

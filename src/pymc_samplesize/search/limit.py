@@ -44,7 +44,8 @@ class SimulatedLimit:
             return *self._v(theta, rng, effort), weights
 
         pieces: list[tuple] = []
-        count, effort, done = _FIRST, 1, 0
+        is_cheap = not self._v.units and all(sized.source.distinct(sized.rows) <= 4 for sized in self._v.layout.parts)
+        count, effort, done = _FIRST * (4 if is_cheap else 1), 1, 0
         while True:
             for piece in on_all_cores(partial(chunk, effort), range(done, count, _CHUNK), progress):
                 pieces.append(piece)

@@ -94,7 +94,7 @@ class LimitVariance:
 
 def _combined(quarters: list[np.ndarray], gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two independent estimates of v give its noise. Where one saw too little to be finite, all four are pooled."""
-    a, b = _jackknifed(*quarters[:2], gradient=gradient), _jackknifed(*quarters[2:], gradient=gradient)
+    a, b = (_jackknifed(quarters[i], quarters[i + 1], gradient) for i in (0, 2))
     pooled, finite = through_inverse(np.mean(quarters, axis=0), gradient), np.isfinite(a + b)
     return np.where(finite, (a + b) / 2, pooled), np.where(
         finite, (a - b) ** 2 / 4, np.nan_to_num(pooled, posinf=0) ** 2

@@ -214,6 +214,7 @@ class Planner:
             diagnostics=diagnostics,
             checks=evidence.in_words(diagnostics),
             notes=tuple(notes),
+            make_interval_length=partial(evidence.interval_length, root),
             make_simulations=partial(evidence.simulations, studies, root.anchor, root.results),
         )
 

@@ -168,6 +168,7 @@ class Block:
         truth = self.layout.reading.target(simulated.start[:count])[:, None]
         closer = truth + (means - truth) * np.sqrt(2 * simulated.share)
         fits.set_from_halves(closer, variances, 1 - 2 * simulated.share)
+        fits.length = (fits.length + other.length) / 2
         fits.mean_noise, fits.rank = 0 * fits.mean_noise, np.nan * fits.rank
         return fits, accepted
 

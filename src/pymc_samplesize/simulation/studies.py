@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.fits import Fits
@@ -42,6 +43,11 @@ class Results:
 
     def first(self, count: int) -> "Results":
         return Results(self.fits[:count], self.truth[:count], self.weights[:count])
+
+    def ranks(self) -> np.ndarray:
+        """The posterior probability below the truth. A thinned study has only its mean and variance to give it."""
+        fits = self.fits
+        return np.where(np.isnan(fits.rank), ndtr((self.truth - fits.mean) / np.sqrt(fits.variance)), fits.rank)
 
     def law(self, criterion: Criterion) -> SimulatedLaw:
         fits = self.fits

@@ -1,0 +1,1 @@
+"""Frequentist checks of credible intervals."""
