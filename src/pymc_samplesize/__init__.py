@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import kl
-from pymc_samplesize.criteria import APVC, VPVC, Precision
+from pymc_samplesize.criteria import ACC, ALC, APVC, VPVC, WOC, Assurance, Precision, Statistic
 from pymc_samplesize.designs.closed_form import (
     BernoulliDesign,
     ExponentialDesign,
@@ -16,14 +16,21 @@ from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.check import Check
 from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.results.sequential import Sequential
 
 if TYPE_CHECKING:
     from pymc_samplesize.checking.fitted import check
     from pymc_samplesize.designs.general import Design
+    from pymc_samplesize.plots import plot
+    from pymc_samplesize.report.storage import load
 
 __all__ = [
+    "ACC",
+    "ALC",
     "APVC",
     "VPVC",
+    "WOC",
+    "Assurance",
     "Asymptotics",
     "BernoulliDesign",
     "Check",
@@ -35,14 +42,18 @@ __all__ = [
     "Plan",
     "PoissonDesign",
     "Precision",
+    "Sequential",
+    "Statistic",
     "Unreachable",
     "check",
     "kl",
+    "load",
+    "plot",
 ]
 
 
-# These need PyMC, which takes seconds to import and which the closed forms and the KL regions do without.
-_ON_FIRST_USE = {"Design": "designs.general", "check": "checking.fitted"}
+# These need PyMC, Matplotlib or xarray, which are slow to import, and which the closed forms do without.
+_ON_FIRST_USE = {"Design": "designs.general", "check": "checking.fitted", "plot": "plots", "load": "report.storage"}
 
 
 def __getattr__(name: str) -> Any:

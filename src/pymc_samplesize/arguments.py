@@ -1,6 +1,7 @@
 """Checks of the numbers that users pass."""
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -46,3 +47,13 @@ def entropy(random_seed: Seed) -> int:
     if random_seed is None:
         return int(np.random.default_rng().integers(2**62))
     return count("random_seed", random_seed, least=0)
+
+
+def each[T](check: Callable[[str, Any], T], name: str, values: Any) -> list[T]:
+    if np.ndim(values) > 1 or not np.size(values):
+        raise ValueError(f"{name} is empty, or has several axes. Give one value or a list of values.")
+    return [check(name, value) for value in np.ravel(values).tolist()]
+
+
+def datasets(given: int | None) -> int | None:
+    return None if given is None else count("datasets", given, 2)

@@ -189,4 +189,4 @@ def test_past_max_n_gives_the_size_needed_and_an_eps_that_fits(criterion):
 def test_prior_that_passes_alone_and_fails_after_a_few_rows():
     plan = pss.PoissonDesign(0.2, 1).sample_size(pss.VPVC(0.46))
     assert plan.n == 4
-    assert advice.PRIOR_SUFFICES in plan.notes
+    assert advice.prior_suffices() in plan.notes

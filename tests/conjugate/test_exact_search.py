@@ -60,7 +60,7 @@ def check_against_every_size(design, criterion, holds):
         assert any(f"first holds at n = {first:,}," in note for note in plan.notes) == (first < plan.n)
     else:
         law = ExactLaw(design._family, np.array([plan.n - 1.0, plan.n]), criterion.relative)
-        assert list(criterion.level(law) < criterion.bound) == [False, True]
+        assert list(criterion.reduce(law) < criterion.bound) == [False, True]
 
 
 @pytest.mark.parametrize("family", DESIGNS)
@@ -68,7 +68,7 @@ def check_against_every_size(design, criterion, holds):
 @given(data=st.data(), n=st.integers(1, 150), k=st.floats(0, 4), relative=st.booleans())
 def test_moment_criteria(family, data, n, k, relative):
     design, relative = data.draw(DESIGNS[family]), relative and "sigma" not in family
-    levels = pss.VPVC(1, k).level(ExactLaw(design._family, SIZES, relative))
+    levels = pss.VPVC(1, k).reduce(ExactLaw(design._family, SIZES, relative))
     criterion = pss.VPVC(np.sqrt(levels[n - 1] * (1 - 1e-6)), k, relative=relative)
     check_against_every_size(design, criterion, levels < criterion.bound)
 

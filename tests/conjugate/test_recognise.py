@@ -9,7 +9,6 @@ from pymc.distributions import transforms
 from scipy import stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.designs.closed_form import closed_form_design
 from pymc_samplesize.model.recognise import recognise
 
 Y = np.array([1, 0, 1, 1])
@@ -135,7 +134,7 @@ LOOKALIKES = {
 @pytest.mark.parametrize("name", CONJUGATE)
 def test_conjugate_models_plan_as_their_closed_form(name):
     write, expected = CONJUGATE[name]
-    design = closed_form_design(recognise(build(write), "t", None), 1)
+    design = pss.Design(build(write), "t", engine="exact")
     for criterion in pss.VPVC(0.0013), pss.Precision(0.013, relative=True):
         plan = design.sample_size(criterion)
         assert plan.sizes == {"y": expected.sample_size(criterion).n}
@@ -151,7 +150,9 @@ def test_lookalikes_are_not_recognised(name):
 def test_nested_names():
     with pm.Model("site") as model:
         poisson(rate())
-    assert closed_form_design(recognise(model, "site::t", None), 1).sample_size(pss.APVC(1)).sizes == {"site::y": 1}
+    assert pss.Design(model, "site::t", design_prior=None, engine="exact", random_seed=1).sample_size(
+        pss.APVC(1)
+    ).sizes == {"site::y": 1}
 
 
 @pytest.mark.parametrize(
@@ -166,7 +167,7 @@ def test_a_precision_is_stated_on_its_own_scale():
     model, criterion = build(CONJUGATE["precision"][0]), pss.VPVC(0.1)
     for precision, spread in [(0.25, 4), (pm.Gamma.dist(7, 20), stats.invgamma(7, scale=20))]:
         expected = pss.NormalDesign(alpha=6, beta=50, prior_n=4, design_prior={"variance": spread})
-        design = closed_form_design(recognise(model, "t", {"s": precision}), 1)
+        design = pss.Design(model, "t", design_prior={"s": precision}, engine="exact", random_seed=1)
         assert design.sample_size(criterion).n == expected.sample_size(criterion).n
     studies = design.simulate(10**6, datasets=3, truth={"s": 0.01})
     assert (studies.prior["s"] == 0.01).all()
@@ -176,6 +177,6 @@ def test_a_precision_is_stated_on_its_own_scale():
 def test_advice_uses_the_names_and_scales_of_the_model():
     model = build(lambda: normal(pm.Normal("t", 0, tau=(s := pm.Gamma("s", 0.001, 0.004))), tau=s))
     with pytest.raises(pss.Unreachable, match=r'design_prior=\{"s": 0.25\}'):
-        closed_form_design(recognise(model, "t", None), 1).sample_size(pss.APVC(0.1))
-    plan = closed_form_design(recognise(model, "t", {"s": 0.25}), 1).sample_size(pss.APVC(0.1))
+        pss.Design(model, "t", design_prior=None, engine="exact", random_seed=1).sample_size(pss.APVC(0.1))
+    plan = pss.Design(model, "t", design_prior={"s": 0.25}, engine="exact", random_seed=1).sample_size(pss.APVC(0.1))
     assert plan.n == next(n for n in range(3, 999) if (0.004 + 2 * n) / ((n / 2 - 0.999) * (1 + n)) < 0.01)

@@ -11,15 +11,15 @@ from small_models import design, linear, linear_variance
 ARMS = np.array([0.0, 1.0])
 
 
-def spoil(monkeypatch, change):
-    weigh = ImportanceEngine.weigh
+def spoil(monkeypatch, method, change):
+    original = getattr(ImportanceEngine, method)
 
     def spoilt(self, *arguments):
-        fits = weigh(self, *arguments)
+        fits = original(self, *arguments)
         change(fits)
         return fits
 
-    monkeypatch.setattr(ImportanceEngine, "weigh", spoilt)
+    monkeypatch.setattr(ImportanceEngine, method, spoilt)
 
 
 def test_a_miscalibrated_engine_is_replaced(monkeypatch):

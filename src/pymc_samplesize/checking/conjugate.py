@@ -1,23 +1,24 @@
 """Checks of the conjugate families, which need no sampling."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymc_samplesize.checking.compare import IDENTITY, RECIPROCAL, MeanSample, check_mean
+from pymc_samplesize.checking.compare import IDENTITY, RECIPROCAL, MeanSample, check_mean, overdispersion
 from pymc_samplesize.conjugate import intervals
 from pymc_samplesize.conjugate.exponential import Exponential
 from pymc_samplesize.conjugate.family import CountFamily, Family
 from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
-from pymc_samplesize.conjugate.subsamples import kl_family, posterior
-from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.errors import ModelError
-from pymc_samplesize.kl import Interval
+from pymc_samplesize.conjugate.outcomes import OutcomeLaw
+from pymc_samplesize.conjugate.subsamples import kl_family
+from pymc_samplesize.criteria import ALC, Criterion
+from pymc_samplesize.kl import Interval, sequence
 from pymc_samplesize.results.check import Check
 from pymc_samplesize.results.coverage import QUANTILES
 
-_LENGTH_DRAWS = 40_000
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def _sample(family: Family, values: np.ndarray) -> MeanSample:
@@ -28,27 +29,37 @@ def _sample(family: Family, values: np.ndarray) -> MeanSample:
 
 def check_data(family: Family, values: np.ndarray, prob: float, monitored: bool, n: int | None) -> Check:
     with np.errstate(all="ignore"):
-        moments = posterior(family, len(values), values.sum(keepdims=True), ((values - values.mean()) ** 2).sum())
-        credible = Interval(*(end.item() for end in intervals.credible(family, len(values), *moments, prob)))
-    if not np.isfinite(credible).all():
-        raise ModelError(f"With so few rows the posterior of {family.target!r} has no variance. Give more data.")
+        posterior = family.posterior(len(values), values.sum(), ((values - values.mean()) ** 2).sum())
+        credible = Interval(*(end.item() for end in posterior.interval(prob, "eti")))
     result = Check(targets=[family.target], credible=credible, prob=prob, kind="eti")
     return check_mean(result, _sample(family, values), (0.0, 0.0), monitored, n)
 
 
-def expected_length(family: Family, n: int) -> float:
+def track(family: Family, values: np.ndarray, prob: float, n: int | None) -> "xr.Dataset":
+    import xarray as xr
+
+    sample, t, offsets = _sample(family, values), np.arange(1, len(values) + 1), values - values[0]
     with np.errstate(all="ignore"):
-        studies = family.draw(n, _LENGTH_DRAWS, np.random.default_rng(0).spawn(4))
-        lower, upper = intervals.credible(family, n, studies.mean, studies.variance, 0.95)
-    is_endless = isinstance(family, UnknownSigma) and family.precision.shape <= 0.5
-    return np.inf if is_endless else float(np.mean(upper - lower))
+        posterior = family.posterior(t, values.cumsum(), (offsets**2).cumsum() - offsets.cumsum() ** 2 / t)
+        band = sequence(values, sample.family, 1 - prob, "mixture", n, **sample.options)
+        columns = [posterior.mean, *posterior.interval(prob, "eti"), *np.sort(sample.link[1](np.array(band)), axis=0)]
+    names = ("mean", "credible_lower", "credible_upper", "kl_lower", "kl_upper")
+    is_void = overdispersion(sample.family, values, values.mean(), sample.sizes, sample.options) is not None
+    attrs = {"kind": "track", "target": family.target, "prob": prob, "overdispersed": int(is_void)}
+    return xr.Dataset({name: ("t", x) for name, x in zip(names, columns, strict=True)}, {"t": t}, attrs)
+
+
+def expected_length(family: Family, n: int) -> float:
+    if family.why_infinite(0.5, relative=False):
+        return np.inf
+    return OutcomeLaw(family, np.array([float(n)]), ALC(1.0, kind="eti")).mean().item()
 
 
 def kl_sizes(family: Family, criterion: Criterion) -> dict[str, Any] | None:
     """At the design prior's mean."""
     sample, value = _sample(family, np.zeros(0)), family.design[family.target].moments()[0]
     variance = family.v_moments()[0] if isinstance(family, UnknownSigma) else None
-    eps = criterion.eps * (abs(value) if criterion.relative else 1)
+    eps = (criterion.sd_wanted or 0) * (abs(value) if criterion.is_relative else 1)
     if not eps or variance == np.inf:
         return None
     return sample.kl_sizes(eps, float(sample.link[0](value)), variance) | {"at": value}

@@ -18,7 +18,9 @@ from pymc_samplesize.checking.profile import JointRegion, NoPeak, Profile
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Interval, MultinomialRegion, thresholds
 from pymc_samplesize.model.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.frozen import FrozenModel
 from pymc_samplesize.model.likelihood import Likelihood, Outcome, outcome_of
+from pymc_samplesize.model.observed import refuse_other_data
 from pymc_samplesize.model.targets import TargetSpec
 from pymc_samplesize.results.advice import listed
 from pymc_samplesize.results.check import Check
@@ -100,13 +102,7 @@ def _draws(likelihood: Likelihood, posterior: xr.Dataset) -> tuple[np.ndarray, n
 
 
 def _refuse_other_data(model: pm.Model, idata: xr.DataTree, likelihood: Likelihood, z: np.ndarray) -> None:
-    fitted: Any = idata.children.get("observed_data", {})
-    for each in likelihood.reading.parts[0].observed:
-        seen = np.asarray(fitted[each.name]) if each.name in fitted else each.values
-        if seen.dtype.kind in "biuf" and (
-            seen.size != each.values.size or not np.allclose(seen.ravel(), each.values.ravel())
-        ):
-            raise ModelError(f"The model's values of '{each.name}' are not those that were fitted. Set them back.")
+    refuse_other_data(FrozenModel(model), idata)
     if not np.isfinite(likelihood(z[:: max(1, len(z) // 8)])).any():
         names = listed([rv.name for rv in model.observed_RVs])
         raise ModelError(f"Some values of {names} lie outside the support of the likelihood.")

@@ -41,6 +41,12 @@ class Profile:
         self._slopes = np.where(np.isfinite(slopes), slopes, 0)
         self._scales = np.where(self._slopes.any(axis=0), np.linalg.norm(self._slopes, axis=0), 1.0)
 
+    @property
+    def spread(self) -> np.ndarray:
+        """A root of the targets' covariance at the peak."""
+        values, vectors = np.linalg.eigh(self._slopes.T @ self._slopes)
+        return vectors * np.sqrt(values.clip(0))
+
     def _z(self, w: np.ndarray) -> np.ndarray:
         return self._centre + w @ self._root.T
 
@@ -129,3 +135,16 @@ class JointRegion:
             raise ValueError(f"Give {size} finite numbers, one for each target.")
         with np.errstate(all="ignore"):
             return self._profile.distance(values, list(range(size))) <= self.delta
+
+    def outline(self, points: int = 48) -> np.ndarray:
+        """Points on the edge of a region of two targets, found along rays from its peak."""
+        profile, angles = self._profile, np.linspace(0, 2 * np.pi, points, endpoint=False)
+        edge = np.column_stack([np.cos(angles), np.sin(angles)]) @ profile.spread.T * np.sqrt(2 * self.delta)
+        with np.errstate(all="ignore"):
+            for offset in edge:
+                for _ in range(8):
+                    factor = np.sqrt(self.delta / profile.distance(profile.estimate + offset, [0, 1])).clip(0.7, 1.4)
+                    offset *= factor
+                    if abs(factor - 1) < 0.01:
+                        break
+        return profile.estimate + edge

@@ -1,25 +1,19 @@
 """Coverage, and KL sample sizes, for a design that simulates."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pymc_samplesize.checking.families import mean_sample, rows_at
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.batch import Batch, Tiles, tiled
-from pymc_samplesize.model.layout import Layout
+from pymc_samplesize.model.even import RowTable
 from pymc_samplesize.model.likelihood import outcome_of
-from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results.coverage import QUANTILES
 from pymc_samplesize.search.typical import Typical
-from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.looks import at_each_look
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.strata import Plain
-from pymc_samplesize.simulation.studies import Results, until_checks_pass
 
 _DRAWS = 20_000
 
@@ -50,48 +44,25 @@ def coverage_at(
     setup: Setup, n: int, point: Mapping[str, Any], prob: float, looks: int, datasets: int, progress: Progress
 ) -> tuple[float, float]:
     """The target's true value, and the share of studies whose interval holds it at every look."""
-    held = np.ones(datasets, bool)
-    for look in range(looks, 0, -1):
-        so_far = partial(_first_rows, setup, look / looks) if looks > 1 else None
-        results: Results = until_checks_pass(
-            setup.varied(point, so_far), Plain(), progress, lambda x: x.checked(n, datasets)
-        )
-        held &= np.abs(results.ranks()[:, 0] - 0.5) <= prob / 2
-    return float(results.truth.mean()), float(held.mean())
-
-
-def _first_rows(setup: Setup, share: float, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
-    """The rows that have arrived, in a random order, when this share of the study is done."""
-    if setup.parameters_grow or any(sized.part.whole and sized.grows for sized in layout.parts):
-        raise ModelError(
-            "Watched coverage needs a study that grows by independent rows, not by groups, trials or a series."
-        )
-    data = setup.simulator(layout, theta, rng) if setup.simulator else simulate(layout, theta, Form(), rng)[0]
-    parts = []
-    for sized, tiles in zip(layout.parts, data.parts, strict=True):
-        at = rng.permutation(sized.rows)[: max(1, round(share * sized.rows)) if sized.grows else None]
-        inputs, outcomes = (
-            [tiled(x.reshape(len(x), -1, *x.shape[3:])[:, at], sized.part.tile) for x in arrays]
-            for arrays in (tiles.inputs, tiles.outcomes)
-        )
-        parts.append(Tiles(tiled(np.ones((1, len(at))), sized.part.tile, zero_padding=True), inputs, outcomes))
-    return Batch(parts, data.index)
+    sizes = np.unique(np.ceil(n * np.arange(1, looks + 1) / looks).astype(int)).tolist()
+    found = at_each_look(setup.varied(point), sizes, datasets, progress)
+    held = np.all([np.abs(results.ranks()[:, 0] - 0.5) <= prob / 2 for results in found], axis=0)
+    return float(found[0].truth.mean()), float(held.mean())
 
 
 def kl_sizes(setup: Setup, criterion: Criterion) -> dict[str, Any] | None:
     """At the design prior's mean of the target, if that determines the mean of an exponential family."""
     layout = setup.growth.first
     reading, outcome = layout.reading, outcome_of(layout.reading)
-    own_rows = all(
-        map(np.array_equal, getattr(layout.parts[0].source, "columns", [None]), layout.parts[0].part.columns)
-    )
+    source = layout.parts[0].source
+    own_rows = isinstance(source, RowTable) and all(map(np.array_equal, source.columns, layout.parts[0].part.columns))
     if setup.simulator or not own_rows or outcome is None or not (sample := mean_sample(reading, outcome)):
         return None
     z = reading.parameters.to_z(setup.prior(layout).draw(4000, setup.rng(19)))
     value = float(reading.target(z)[:, 0].mean())
     rows = rows_at(outcome, z[:500])
     variance = float(np.mean(rows[3]["sigma"][:, 0] ** 2)) if rows and sample.family == "normal" else None
-    eps, mean = criterion.eps * (abs(value) if criterion.relative else 1), float(sample.link[0](value))
+    eps, mean = (criterion.sd_wanted or 0) * (abs(value) if criterion.is_relative else 1), float(sample.link[0](value))
     if not (0 < eps < np.inf and np.isfinite(mean + (variance or 0))):
         return None
     return sample.kl_sizes(eps, mean, variance, sample.sizes.sum() / layout.n) | {"at": value}

@@ -1,15 +1,17 @@
 """Bernoulli rows, or a Binomial's trials, with a Beta prior on the probability."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from pymc_samplesize.conjugate import counts
 from pymc_samplesize.conjugate.family import CountFamily, Studies
-from pymc_samplesize.conjugate.numerics import Values
+from pymc_samplesize.conjugate.numerics import Rule, Values
 from pymc_samplesize.conjugate.priors import Beta, Prior
+from pymc_samplesize.posteriors import exact
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +28,31 @@ class Bernoulli(CountFamily):
     def p(self) -> Beta:
         return self.design[self.target]
 
-    def posterior(self, n: Values, successes: Values) -> tuple[Values, Values]:
-        weight = self.alpha + self.beta + n
-        mean = (self.alpha + successes) / weight
-        return mean, mean * (self.beta + (n - successes)) / (weight * (weight + 1))
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> exact.Beta:
+        return exact.Beta(self.alpha + total, self.beta + (n - total))
 
-    def before_data(self) -> tuple[Values, Values]:
-        return self.posterior(0, 0)
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        return replace(self, alpha=self.alpha + total, beta=self.beta + n - total)
+
+    def widest(self, n: np.ndarray) -> list[exact.Beta]:
+        even = self.total_at(n, 0.5).clip(0, n)
+        return [self.posterior(n, np.floor(even)), self.posterior(n, np.ceil(even))]
+
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        return counts.successes_rule(self.p, n, fineness)[0], 0.0
+
+    def likely_totals(self, n: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
+        return counts.likely_counts(n * self.p.mean, counts.successes_variance(self.p, n), n, count)
+
+    def total_at(self, n: np.ndarray, mean: float) -> np.ndarray:
+        return mean * (self.alpha + self.beta + n) - self.alpha
+
+    def total_at_most(self, n: np.ndarray, squares: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return counts.successes_at_most(self.p, n, total)
+
+    @property
+    def turning_means(self) -> Sequence[float]:
+        return [0.5]
 
     def moments(self, n: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
         weight = self.alpha + self.beta + n
@@ -80,6 +100,11 @@ class Bernoulli(CountFamily):
         too_few = np.where(by_successes, too_few_successes(far), too_few_successes(near) + (far - near))
         return 1 - counts.successes_at_most(self.p, rows, too_few)
 
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        p = self.p.draw(streams[0], datasets)
-        return Studies({self.target: p}, *np.array(self.posterior(n, streams[1].binomial(n, p))))
+    def study(self, n: int, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Studies:
+        return Studies(truth, n, rng.binomial(n, truth[self.target]) * 1.0)
+
+    def rows(self, n: int, total: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+        return (rng.permutation(n) < total).astype(int)
+
+    def predictive(self, truth: Mapping[str, np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(1, truth[self.target][:, None] + np.zeros(n))

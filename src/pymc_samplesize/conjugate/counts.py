@@ -48,7 +48,7 @@ def _under_beta(p: Beta, rank: np.ndarray, rest: np.ndarray) -> np.ndarray:
     return np.where(over_prior, 1 - wide_is_lower, wide_is_lower)
 
 
-def events_rule(rate: Gamma, n: np.ndarray) -> Rule:
+def events_rule(rate: Gamma, n: np.ndarray, fineness: float = 1) -> Rule:
     """Nodes for S in Poisson rows."""
     mean = n * rate.mean
 
@@ -59,10 +59,10 @@ def events_rule(rate: Gamma, n: np.ndarray) -> Rule:
 
     # No count comes near this limit, which lets one rule serve bounded and unbounded counts.
     limit = 1e3 * (mean + mean / rate.shape + SHORT_SUM)
-    return _count_rule(mean, mean * (1 + mean / rate.shape), np.ceil(limit), log_mass)[0]
+    return _count_rule(mean, mean * (1 + mean / rate.shape), np.ceil(limit), log_mass, fineness)[0]
 
 
-def successes_rule(p: Beta, n: np.ndarray) -> tuple[Rule, np.ndarray]:
+def successes_rule(p: Beta, n: np.ndarray, fineness: float = 1) -> tuple[Rule, np.ndarray]:
     """Nodes for S in Bernoulli rows, and n - S at each."""
 
     def log_mass(owner: np.ndarray, successes: np.ndarray, failures: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ def successes_rule(p: Beta, n: np.ndarray) -> tuple[Rule, np.ndarray]:
             return _log_poisson(n[owner] * p.mean, successes) + _log_poisson(n[owner] * p.rest, failures)
         return log_rising(successes + 1, p.shapes[0] - 1) + log_rising(failures + 1, p.shapes[1] - 1)
 
-    return _count_rule(n * p.mean, successes_variance(p, n), n, log_mass)
+    return _count_rule(n * p.mean, successes_variance(p, n), n, log_mass, fineness)
 
 
 def successes_variance(p: Beta, n: np.ndarray) -> np.ndarray:
@@ -81,21 +81,31 @@ def _log_poisson(mean: np.ndarray, count: np.ndarray) -> np.ndarray:
     return (count - mean) * np.log(mean) - log_rising(mean + 1, count - mean)
 
 
+def _span(mean: np.ndarray, variance: np.ndarray, limit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low = np.floor(np.maximum(mean - 12 * np.sqrt(variance) - 40 * (1 + variance / (limit - mean)), 0))
+    return low, np.ceil(np.minimum(mean + 12 * np.sqrt(variance) + 40 * (1 + variance / mean), limit))
+
+
+def likely_counts(mean: np.ndarray, variance: np.ndarray, limit: np.ndarray, count: int) -> np.ndarray:
+    """Points over all the counts that can occur: some evenly spaced, and some crowded toward the lowest."""
+    low, high = _span(mean, variance, limit)
+    shares = np.linspace(0, 1, count // 2 + 1)
+    return low[:, None] + (high - low)[:, None] * np.r_[shares, shares[1:-1] ** 5]
+
+
 def _count_rule(
-    mean: np.ndarray, variance: np.ndarray, limit: np.ndarray, log_mass: Callable[..., np.ndarray]
+    mean: np.ndarray, variance: np.ndarray, limit: np.ndarray, log_mass: Callable[..., np.ndarray], fineness: float
 ) -> tuple[Rule, np.ndarray]:
     """Nodes for a count from 0 to ``limit``, and what each leaves to the limit."""
-    room = limit - mean
-    low = np.floor(np.maximum(mean - 12 * np.sqrt(variance) - 40 * (1 + variance / room), 0))
-    high = np.ceil(np.minimum(mean + 12 * np.sqrt(variance) + 40 * (1 + variance / mean), limit))
-    short = high - low < SHORT_SUM
+    room, (low, high) = limit - mean, _span(mean, variance, limit)
+    short = high - low < SHORT_SUM * fineness
     ones = np.ones_like(mean)
 
     head_owner, head = even_steps(low, ones, np.where(short, high - low + 1, np.maximum(EDGE - low, 0)))
     tail_owner, tail = even_steps(limit - high, ones, np.where(short, 0, np.maximum(EDGE - (limit - high), 0)))
     first = np.log(np.maximum(low, 1) / np.maximum(limit - low, 1))
     last = np.log(np.maximum(high, 1) / np.maximum(limit - high, 1))
-    step = np.minimum(LOG_STEP, gamma_ratio.STEP_IN_SDS * np.sqrt(variance) * limit / (mean * room))
+    step = np.minimum(LOG_STEP, gamma_ratio.STEP_IN_SDS * np.sqrt(variance) * limit / (mean * room)) / fineness
     bulk_owner, log_odds = even_steps(first, step, np.where(short, 0, (last - first) / step + 1))
     bulk = limit[bulk_owner] / (1 + np.exp(-log_odds))
     bulk_left = limit[bulk_owner] / (1 + np.exp(log_odds))

@@ -1,15 +1,18 @@
 """Exponential waiting times with a Gamma prior on the rate."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy import special
 
 from pymc_samplesize.conjugate import gamma_ratio
 from pymc_samplesize.conjugate.family import Family, Studies
-from pymc_samplesize.conjugate.numerics import Values
+from pymc_samplesize.conjugate.numerics import Rule, Values
 from pymc_samplesize.conjugate.priors import Gamma, Prior
+from pymc_samplesize.posteriors import exact
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +31,27 @@ class Exponential(Family):
     def rate(self) -> Gamma:
         return self.design[self.target]
 
-    def posterior(self, n: Values, time: Values) -> tuple[Values, Values]:
-        mean = (self.alpha + n) / (self.beta + time)
-        return mean, mean / (self.beta + time)
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> exact.Gamma:
+        return exact.Gamma(self.alpha + n, self.beta + total)
 
-    def before_data(self) -> tuple[Values, Values]:
-        return self.posterior(0, 0)
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        return replace(self, alpha=self.alpha + n, beta=self.beta + total)
+
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        time = n / self.rate.mean
+        depth, flat_from = 4 * np.log1p(time / self.beta), np.log1p(self.beta / time) + 8
+        rule = gamma_ratio.rule(n, self.rate.shape, depth, flat_from, fineness)
+        return replace(rule, nodes=time[rule.owner] * rule.nodes), 0.0
+
+    def likely_totals(self, n: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
+        ratios = gamma_ratio.quantile(n[:, None], self.rate.shape, special.ndtr(np.linspace(-7, 7, count)))
+        return n[:, None] / self.rate.mean * ratios.clip(max=1e100)
+
+    def total_at(self, n: np.ndarray, mean: float) -> np.ndarray:
+        return (self.alpha + n) / max(mean, 1e-100) - self.beta
+
+    def total_at_most(self, n: np.ndarray, squares: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return gamma_ratio.below(n, self.rate.shape, total * self.rate.mean / n)
 
     def influential(self, relative: bool) -> list[str]:
         return [] if relative else [self.target]
@@ -44,27 +62,24 @@ class Exponential(Family):
     def moments(self, n: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
         if relative:
             return 1 / (self.alpha + n), np.zeros_like(n)
-        time = n / self.rate.mean
-        rule = gamma_ratio.rule(
-            n,
-            self.rate.shape,
-            extra_depth=4 * np.log1p(time / self.beta),
-            flat_from=np.log1p(self.beta / time) + 8,
-        )
-        return rule.moments(np.asarray(self.posterior(n[rule.owner], time[rule.owner] * rule.nodes)[1]))
+        rule = self.outcomes(n, 1)[0]
+        return rule.moments(self.posterior(n[rule.owner], rule.nodes).variance)
 
     def chance(self, n: np.ndarray, bound: Values, relative: bool) -> np.ndarray:
         if relative:
             return (1 / (self.alpha + n) < bound).astype(float)
-        time_needed = np.sqrt((self.alpha + n) / bound) - self.beta
-        return 1 - gamma_ratio.below(n, self.rate.shape, time_needed * self.rate.mean / n)
+        return 1 - self.total_at_most(n, n, np.sqrt((self.alpha + n) / bound) - self.beta)
 
     def v_moments(self) -> tuple[float, float]:
         shape = self.rate.shape
         mean = self.rate.mean**2 * (1 + 1 / shape)
         return mean, mean * math.sqrt((4 + 6 / shape) / (shape + 1))
 
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        rate = self.rate.draw(streams[0], datasets)
-        time = streams[1].standard_gamma(n, datasets) / rate
-        return Studies({self.target: rate}, *np.array(self.posterior(n, time)))
+    def study(self, n: int, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Studies:
+        return Studies(truth, n, rng.standard_gamma(n, len(truth[self.target])) / truth[self.target])
+
+    def rows(self, n: int, total: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+        return total * rng.dirichlet(np.ones(n))
+
+    def predictive(self, truth: Mapping[str, np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.exponential(1 / truth[self.target][:, None] + np.zeros(n))

@@ -8,19 +8,25 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pymc_samplesize.conjugate.numerics import Values
+from pymc_samplesize.conjugate.numerics import Rule, Values
 from pymc_samplesize.conjugate.priors import Prior
 from pymc_samplesize.conjugate.stated import read_distribution
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.posteriors.base import Posterior
 
 
 @dataclass(frozen=True)
 class Studies:
-    """Simulated studies: the true values by name, and the target's posterior mean and variance."""
+    """Simulated studies of n rows: the true values by name, the rows' total, and their squares about their mean."""
 
     truth: Mapping[str, np.ndarray]
-    mean: np.ndarray
-    variance: np.ndarray
+    n: int
+    total: np.ndarray
+    squares: Values = 0.0
+
+    def joined(self, more: "Studies") -> "Studies":
+        between = (self.total / self.n - more.total / more.n) ** 2 * self.n * more.n / (self.n + more.n)
+        return Studies(self.truth, self.n + more.n, self.total + more.total, self.squares + more.squares + between)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +40,7 @@ class Family(ABC):
     target: str
     stated: Mapping[str, Prior] = field(default_factory=dict)
     label: ClassVar[str]
+    has_squares: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -49,6 +56,13 @@ class Family(ABC):
         """State numbers or same-family distributions for some parameters."""
         priors = {name: self._read(name, value) for name, value in values.items()}
         return replace(self, stated={**self.stated, **priors})
+
+    def without_design(self) -> Self:
+        return replace(self, stated={})
+
+    def in_words(self, observed: str) -> str:
+        priors = (f"{name} ~ {prior}" for name, prior in self.analysis.items())
+        return "\n".join([*priors, f"{observed} ~ {self.label.replace('Beta-', '').partition('-')[0]}({self.target})"])
 
     def _read(self, name: str, value: Any) -> Prior:
         if name not in self.analysis:
@@ -68,7 +82,7 @@ class Family(ABC):
     def require_exact(self) -> None:  # noqa: B027
         """Refuse a combination of design priors under which the statistic has no exact law here."""
 
-    def why_infinite(self, moments: int, relative: bool) -> str | None:
+    def why_infinite(self, moments: float, relative: bool) -> str | None:
         """Why the statistic lacks this many moments, with the remedy. None if it has them."""
         return None
 
@@ -81,8 +95,41 @@ class Family(ABC):
         return np.empty(0)
 
     @abstractmethod
-    def before_data(self) -> tuple[Values, Values]:
-        """The target's mean and variance under the analysis prior."""
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> Posterior:
+        """The target's, from the rows' total and their squares about their mean."""
+
+    @abstractmethod
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        """The family whose analysis prior is the posterior after these rows."""
+
+    def widest(self, n: np.ndarray) -> Sequence[Posterior]:
+        """Posteriors among which is the widest of any outcome. There are none if no n bounds that."""
+        return ()
+
+    @abstractmethod
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        """Quadrature over studies, whose nodes are totals, and the squares at each node."""
+
+    def squares_at(self, n: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """The quantile of the squares at a Normal score, where they matter."""
+        return np.zeros_like(n)
+
+    @abstractmethod
+    def likely_totals(self, n: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
+        """About ``count`` totals along a new last axis, which span all that can occur, given the squares."""
+
+    @abstractmethod
+    def total_at(self, n: np.ndarray, mean: float) -> np.ndarray:
+        """The total that gives this posterior mean."""
+
+    @abstractmethod
+    def total_at_most(self, n: np.ndarray, squares: np.ndarray, total: np.ndarray) -> np.ndarray:
+        """The distribution function of the total, given the squares. For counts it is smooth between whole numbers."""
+
+    @property
+    def turning_means(self) -> Sequence[float]:
+        """Posterior means at which the posterior is widest or narrowest."""
+        return ()
 
     @abstractmethod
     def moments(self, n: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -96,9 +143,27 @@ class Family(ABC):
     def v_moments(self) -> tuple[float, float]:
         """The mean and SD, over the design prior, of the limit v of n u²."""
 
+    def true_values(self, datasets: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {self.target: self.design[self.target].draw(rng, datasets)}
+
     @abstractmethod
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        """Simulate studies. Each quantity has its own stream, so more studies extend fewer."""
+    def study(self, n: int, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Studies:
+        """One study at each true value. Each quantity has its own stream, so more studies extend fewer."""
+
+    @abstractmethod
+    def rows(self, n: int, total: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+        """Rows drawn given their total and squares, which needs no true values."""
+
+    @abstractmethod
+    def predictive(self, truth: Mapping[str, np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+        """n rows at each true value."""
+
+    def draw(self, n: int, datasets: int, rng: np.random.Generator) -> Studies:
+        for_truth, for_data = rng.spawn(2)
+        return self.study(n, self.true_values(datasets, for_truth), for_data)
+
+    def fitted(self, studies: Studies) -> Posterior:
+        return self.posterior(studies.n, studies.total, studies.squares)
 
 
 class CountFamily(Family):

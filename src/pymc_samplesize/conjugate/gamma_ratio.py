@@ -32,7 +32,7 @@ def highest(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.exp(_reach(b, a, DEPTH))
 
 
-def rule(a: np.ndarray, b: Values, extra_depth: Values = 0.0, flat_from: Values = np.inf) -> Rule:
+def rule(a: np.ndarray, b: Values, extra_depth: Values = 0.0, flat_from: Values = np.inf, fineness: float = 1) -> Rule:
     """Nodes for the ratio.
 
     ``extra_depth`` follows the lower tail further, for integrands that are large there. Beyond a log
@@ -41,7 +41,7 @@ def rule(a: np.ndarray, b: Values, extra_depth: Values = 0.0, flat_from: Values 
     a, b, flat_from = np.broadcast_arrays(a, np.minimum(b, ENDLESS_SHAPE), flat_from)
     low, high = -_reach(a, b, DEPTH + extra_depth), _reach(b, a, DEPTH)
     high = np.minimum(high, flat_from + np.log1p(high))
-    step = (LONGEST_STEP**-2 + STEP_IN_SDS**-2 / (1 / a + 1 / b)) ** -0.5
+    step = (LONGEST_STEP**-2 + STEP_IN_SDS**-2 / (1 / a + 1 / b)) ** -0.5 / fineness
     owner, even = even_steps(low, step, (high - low) / step + 2)
     onset = np.exp(-flat_from)[owner]
     log_ratio = even + onset * np.expm1(even)

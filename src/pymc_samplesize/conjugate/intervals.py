@@ -1,38 +1,18 @@
-"""Equal-tailed credible intervals of the conjugate families, and how often they hold the truth."""
+"""How often the equal-tailed credible intervals of the conjugate families hold the truth."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from pymc_samplesize.conjugate.bernoulli import Bernoulli
-from pymc_samplesize.conjugate.exponential import Exponential
 from pymc_samplesize.conjugate.family import CountFamily, Family
 from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
-from pymc_samplesize.conjugate.poisson import Poisson
 from pymc_samplesize.conjugate.priors import Beta, Gamma, InverseGamma, Prior
-from pymc_samplesize.conjugate.subsamples import posterior
+from pymc_samplesize.posteriors.base import Posterior
 
 MOST_WATCHED = 100_000
 _VALUES_AT_ONCE = 2**20
-
-
-def posterior_quantile(family: Family, n: Any, mean: Any, variance: Any, probability: float) -> np.ndarray:
-    """Each of these posteriors is fixed by its mean and variance."""
-    if isinstance(family, Bernoulli):
-        weight = family.alpha + family.beta + n
-        return special.betaincinv(weight * mean, weight * (1 - mean), probability)
-    if isinstance(family, Poisson | Exponential):
-        return special.gammaincinv(mean**2 / variance, probability) * variance / mean
-    if isinstance(family, UnknownSigma):
-        freedom = 2 * family.alpha + n
-        return mean + special.stdtrit(freedom, probability) * np.sqrt(variance * (1 - 2 / freedom))
-    return mean + special.ndtri(probability) * np.sqrt(variance)
-
-
-def credible(family: Family, n: Any, mean: Any, variance: Any, prob: float) -> list[np.ndarray]:
-    return [posterior_quantile(family, n, mean, variance, (1 + side * prob) / 2) for side in (-1, 1)]
 
 
 def prior_quantile(prior: Prior, probability: float) -> float:
@@ -47,17 +27,9 @@ def prior_quantile(prior: Prior, probability: float) -> float:
     return prior.mean + prior.sd * float(special.ndtri(probability))
 
 
-def _holds(family: Family, n: Any, mean: Any, variance: Any, truth: float, prob: float) -> np.ndarray:
+def _holds(posterior: Posterior, truth: float, prob: float) -> np.ndarray:
     """Through the posterior probability below the truth, which costs far less than the quantiles."""
-    if isinstance(family, Bernoulli):
-        weight = family.alpha + family.beta + n
-        below = special.betainc(weight * mean, weight * (1 - mean), truth)
-    elif isinstance(family, Poisson | Exponential):
-        below = special.gammainc(mean**2 / variance, truth * mean / variance)
-    else:
-        lower, upper = credible(family, n, mean, variance, prob)
-        return ~((truth < lower) | (truth > upper))
-    return np.abs(below - 0.5) <= prob / 2
+    return np.abs(posterior.below(truth) - 0.5) <= prob / 2
 
 
 def exact_coverage(family: CountFamily, n: int, truth: float, prob: float, monitored: bool) -> float:
@@ -68,7 +40,7 @@ def exact_coverage(family: CountFamily, n: int, truth: float, prob: float, monit
     for t in range(step, n + 1, step):
         lowest, chances = lowest + first, np.convolve(chances, increments)
         totals = lowest + np.arange(len(chances))
-        kept = np.flatnonzero(_holds(family, t, *posterior(family, t, totals, 0.0), truth, prob))
+        kept = np.flatnonzero(_holds(family.posterior(t, totals), truth, prob))
         if not len(kept):
             return 0.0
         lowest, chances = totals[kept[0]], chances[kept[0] : kept[-1] + 1]
@@ -95,16 +67,15 @@ def simulated_coverage(
 ) -> float:
     value, fixed = truth[family.target], family.with_design(truth)
     if not monitored:
-        studies = fixed.draw(n, count, rng.spawn(4))
-        return float(_holds(family, n, studies.mean, studies.variance, value, prob).mean())
+        return float(_holds(family.fitted(fixed.draw(n, count, rng)), value, prob).mean())
     t, hits = np.arange(1.0, n + 1), 0
     for some in np.array_split(np.arange(count), 1 + count * n // _VALUES_AT_ONCE):
         if isinstance(fixed, KnownSigma | UnknownSigma):
             sigma = fixed.sigma if isinstance(fixed, KnownSigma) else fixed.precision.mean**-0.5
             noise = rng.normal(0, sigma, (len(some), n))
             sums = noise.cumsum(axis=1)
-            moments = posterior(family, t, t * value + sums, (noise**2).cumsum(axis=1) - sums**2 / t)
+            posterior: Posterior = family.posterior(t, t * value + sums, (noise**2).cumsum(axis=1) - sums**2 / t)
         else:
-            moments = posterior(family, t, rng.exponential(1 / value, (len(some), n)).cumsum(axis=1), 0.0)
-        hits += int(_holds(family, t, *moments, value, prob).all(axis=1).sum())
+            posterior = family.posterior(t, rng.exponential(1 / value, (len(some), n)).cumsum(axis=1))
+        hits += int(_holds(posterior, value, prob).all(axis=1).sum())
     return hits / count

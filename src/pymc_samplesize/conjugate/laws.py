@@ -1,4 +1,4 @@
-"""Exact laws of the statistic, in the form that criteria reduce."""
+"""Exact laws of the posterior variance, in the form that criteria reduce."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,9 +42,11 @@ class ExactLaw:
         return bisected_quantile(self.below, probability, len(self.n))
 
 
-def bisected_quantile(below: Callable[[np.ndarray], np.ndarray], probability: float, size: int) -> np.ndarray:
+def bisected_quantile(
+    below: Callable[[np.ndarray], np.ndarray], probability: float, size: int, tolerance: float = TIE
+) -> np.ndarray:
     low, high = (np.full(size, end) for end in QUANTILE_RANGE)
-    while np.any(high > low * (1 + TIE)):
+    while np.any(high > low * (1 + tolerance)):
         middle = np.sqrt(low * high)
         reached = below(middle) >= probability - TIE
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)

@@ -2,18 +2,20 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from pymc_samplesize.conjugate import gamma_ratio
 from pymc_samplesize.conjugate.family import Family, Studies
-from pymc_samplesize.conjugate.numerics import Values
+from pymc_samplesize.conjugate.numerics import Rule, Values, normal_rows
 from pymc_samplesize.conjugate.priors import Gamma, InverseGamma, Normal, Prior
 from pymc_samplesize.conjugate.squares import squares_below_parabola
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.posteriors import exact
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +30,43 @@ class NormalMean(Family):
         return self.design[self.target]
 
     def posterior_mean(self, n: Values, sample_mean: Values) -> Values:
-        return (self.prior_n * self.prior_mean + n * sample_mean) / (self.prior_n + n)
+        return self._posterior_mean(n, n * sample_mean)
 
-    def why_infinite(self, moments: int, relative: bool) -> str | None:
+    def _posterior_mean(self, n: Values, total: Values) -> Values:
+        return (self.prior_n * self.prior_mean + total) / (self.prior_n + n)
+
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        return replace(self, prior_mean=float(self._posterior_mean(n, total)), prior_n=self.prior_n + n)
+
+    def total_at(self, n: np.ndarray, mean: float) -> np.ndarray:
+        return mean * (self.prior_n + n) - self.prior_n * self.prior_mean
+
+    @abstractmethod
+    def _total(self, n: np.ndarray, squares: np.ndarray) -> exact.Student:
+        """The law of the total over studies, given the squares."""
+
+    def likely_totals(self, n: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
+        total = self._total(n, squares)
+        return np.stack([total.quantile(p) for p in special.ndtr(np.linspace(-7, 7, count))], 1).clip(-1e100, 1e100)
+
+    def total_at_most(self, n: np.ndarray, squares: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return self._total(n, squares).below(total)
+
+    @abstractmethod
+    def _sigma(self, truth: Mapping[str, np.ndarray]) -> np.ndarray: ...
+
+    def study(self, n: int, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Studies:
+        sigma, (for_mean, for_squares) = self._sigma(truth), rng.spawn(2)
+        squares = 2 * sigma**2 * for_squares.standard_gamma((n - 1) / 2, len(sigma))
+        return Studies(truth, n, n * for_mean.normal(truth[self.target], sigma / math.sqrt(n)), squares)
+
+    def rows(self, n: int, total: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+        return normal_rows(n, total / n, squares, rng)
+
+    def predictive(self, truth: Mapping[str, np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(truth[self.target][:, None] + np.zeros(n), self._sigma(truth)[:, None])
+
+    def why_infinite(self, moments: float, relative: bool) -> str | None:
         if not (relative and moments):
             return None
         return (
@@ -61,8 +97,27 @@ class KnownSigma(NormalMean):
     def analysis(self) -> dict[str, Prior]:
         return {self.target: Normal.of(self.prior_mean, self.sigma / math.sqrt(self.prior_n))}
 
-    def before_data(self) -> tuple[Values, Values]:
-        return self.prior_mean, self.sigma**2 / self.prior_n
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> exact.Student:
+        return exact.Student(self._posterior_mean(n, total), self.sigma**2 / (self.prior_n + n))
+
+    def in_words(self, observed: str) -> str:
+        return f"{super().in_words(observed)[:-1]}, sigma={self.sigma:.6g})"
+
+    def widest(self, n: np.ndarray) -> Sequence[exact.Student]:
+        return [self.posterior(n, 0 * n)]
+
+    def _total(self, n: np.ndarray, squares: np.ndarray) -> exact.Student:
+        return exact.Student(n * self.mean.mean, (n * self.mean.sd) ** 2 + n * self.sigma**2)
+
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        scores, total = np.arange(-8, 8, 0.25 / fineness**1.5), self._total(n, n)
+        nodes = total.mean[:, None] + total.sd[:, None] * scores
+        return Rule(
+            np.repeat(np.arange(len(n)), len(scores)), nodes.ravel(), np.tile(np.exp(-(scores**2) / 2), len(n))
+        ), 0.0
+
+    def _sigma(self, truth: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.full(len(truth[self.target]), self.sigma)
 
     def influential(self, relative: bool) -> list[str]:
         return [self.target] if relative else []
@@ -84,15 +139,6 @@ class KnownSigma(NormalMean):
     def v_moments(self) -> tuple[float, float]:
         return self.sigma**2, 0.0
 
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        mean = self.mean.draw(streams[0], datasets)
-        sample_mean = streams[1].normal(mean, self.sigma / math.sqrt(n))
-        return Studies({self.target: mean}, *self.posterior(n, sample_mean, 0.0))
-
-    def posterior(self, n: Values, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
-        variance = self._posterior_variance(n + np.zeros_like(sample_mean))
-        return np.asarray(self.posterior_mean(n, sample_mean)), variance
-
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownSigma(NormalMean):
@@ -106,6 +152,7 @@ class UnknownSigma(NormalMean):
     nuisance: str
     by_precision: bool = False
     label = "Normal-InverseGamma"
+    has_squares = True
 
     @property
     def analysis(self) -> dict[str, Prior]:
@@ -128,18 +175,16 @@ class UnknownSigma(NormalMean):
                 f"{self.target!r} out, or write the model in PyMC and use pss.Design, which simulates."
             )
 
-    def why_infinite(self, moments: int, relative: bool) -> str | None:
+    def why_infinite(self, moments: float, relative: bool) -> str | None:
         if relative or self.precision.shape > moments or not moments:
             return super().why_infinite(moments, relative)
         return (
             f"The design prior of {self.nuisance!r} has alpha={self.precision.shape:g}, so the "
-            f"{'mean' if self.precision.shape <= 1 else 'SD'} of u² over studies is infinite at every n. "
+            f"{'SD' if moments == 2 and self.precision.shape > 1 else 'mean'} of {'u' if moments < 1 else 'u²'} "
+            f"over studies is infinite at every n. "
             f"Give {self.nuisance!r} a design prior with alpha above {moments} or a fixed value, or use "
             "Precision, which needs no moments."
         )
-
-    def before_data(self) -> tuple[Values, Values]:
-        return self.prior_mean, self.beta / ((self.alpha - 1) * self.prior_n) if self.alpha > 1 else math.inf
 
     def influential(self, relative: bool) -> list[str]:
         return [self.target, self.nuisance] if relative or self.target in self.stated else [self.nuisance]
@@ -200,18 +245,58 @@ class UnknownSigma(NormalMean):
         mean, variance = InverseGamma(self.precision).moments()
         return mean, math.sqrt(variance)
 
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        nuisance = self.design[self.nuisance].draw(streams[0], datasets)
-        variance = 1 / nuisance if self.by_precision else nuisance
-        if self.target in self.stated:
-            mean = self.mean.draw(streams[1], datasets)
-        else:
-            mean = streams[1].normal(self.prior_mean, np.sqrt(variance / self.prior_n))
-        sample_mean = streams[2].normal(mean, np.sqrt(variance / n))
-        squares = 2 * variance * streams[3].standard_gamma((n - 1) / 2, datasets)
-        return Studies({self.target: mean, self.nuisance: nuisance}, *self.posterior(n, sample_mean, squares))
+    def _posterior_squares(self, n: Values, total: Values, squares: Values) -> Values:
+        return 2 * self.beta + squares + self._shrinkage(n) * (total / np.maximum(n, 1) - self.prior_mean) ** 2
 
-    def posterior(self, n: Values, sample_mean: np.ndarray, squares: Values) -> tuple[np.ndarray, np.ndarray]:
-        """Given the sum of squares about the sample mean."""
-        squares = squares + self._shrinkage(n) * (sample_mean - self.prior_mean) ** 2
-        return np.asarray(self.posterior_mean(n, sample_mean)), (2 * self.beta + squares) / self._divisor(n * 1.0)
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> exact.Student:
+        freedom = np.asarray(2 * self.alpha + n)
+        squared_scale = self._posterior_squares(n, total, squares) / (freedom * (self.prior_n + n))
+        return exact.Student(self._posterior_mean(n, total), squared_scale, freedom)
+
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        beta = float(self._posterior_squares(n, total, squares)) / 2
+        return replace(super().updated(n, total, squares), alpha=self.alpha + n / 2, beta=beta)
+
+    def in_words(self, observed: str) -> str:
+        sigma = f"1 / sqrt({self.nuisance})" if self.by_precision else f"sqrt({self.nuisance})"
+        return (
+            f"{self.nuisance} ~ {self.analysis[self.nuisance]}\n"
+            f"{self.target} ~ Normal(mu={self.prior_mean:.6g}, sigma={sigma} / sqrt({self.prior_n:.6g}))\n"
+            f"{observed} ~ Normal({self.target}, sigma={sigma})"
+        )
+
+    @property
+    def turning_means(self) -> Sequence[float]:
+        return [self.prior_mean]
+
+    def squares_at(self, n: np.ndarray, score: np.ndarray) -> np.ndarray:
+        ratio = gamma_ratio.quantile(np.maximum(n - 1, 1) / 2, self.precision.shape, special.ndtr(score))
+        return (n - 1) / self.precision.mean * ratio.clip(max=1e100)
+
+    def _total(self, n: np.ndarray, squares: np.ndarray) -> exact.Student:
+        shape, (offset, spread) = min(self.precision.shape, gamma_ratio.ENDLESS_SHAPE), self._sample_mean(n)
+        variance = (2 * shape / self.precision.mean + squares) / (2 * shape + n - 1)
+        freedom = None if self.precision.fixed else 2 * shape + n - 1
+        return exact.Student(n * (self.prior_mean + offset * np.sqrt(variance)), (n * spread) ** 2 * variance, freedom)
+
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        rule = gamma_ratio.rule(np.maximum(n - 1, 1) / 2, self.precision.shape)
+        rows = n[rule.owner, None]
+        squares = (rows - 1) / self.precision.mean * rule.nodes[:, None].clip(max=1e100)
+        steps = np.arange(-7, 7.1, 0.28 / fineness)
+        t, freedom = np.sinh(steps), 2 * min(self.precision.shape, 1e15) + rows - 1
+        density = np.cosh(steps) * np.exp(-(freedom + 1) / 2 * np.log1p(t**2 / freedom))
+        weights = rule.weights[:, None] * density / density.sum(axis=1, keepdims=True)
+        total, kept = self._total(rows, squares), density > 1e-14
+        owner, squares = (np.broadcast_to(x, kept.shape)[kept] for x in (rule.owner[:, None], squares))
+        return Rule(owner, (total.mean + total.scale * t)[kept], weights[kept]), squares
+
+    def true_values(self, datasets: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        for_nuisance, for_mean = rng.spawn(2)
+        truth = {self.nuisance: self.design[self.nuisance].draw(for_nuisance, datasets)}
+        if self.target in self.stated:
+            return {self.target: self.mean.draw(for_mean, datasets)} | truth
+        return {self.target: for_mean.normal(self.prior_mean, self._sigma(truth) / math.sqrt(self.prior_n))} | truth
+
+    def _sigma(self, truth: Mapping[str, np.ndarray]) -> np.ndarray:
+        return truth[self.nuisance] ** (-0.5 if self.by_precision else 0.5)

@@ -58,3 +58,10 @@ def _stirling_error(x: Values) -> np.ndarray:
     small = x[near]
     error[near] = special.gammaln(small) - (small - 0.5) * np.log(small) + small - 0.5 * np.log(2 * np.pi)
     return error
+
+
+def normal_rows(n: int, mean: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+    """Normal rows drawn given their mean, and their sum of squares about it."""
+    noise = rng.normal(size=n)
+    noise -= noise.mean()
+    return mean + noise * np.sqrt(squares / (noise @ noise or 1))

@@ -1,15 +1,17 @@
 """Poisson counts with a Gamma prior on the rate."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from pymc_samplesize.conjugate import counts
 from pymc_samplesize.conjugate.family import CountFamily, Studies
-from pymc_samplesize.conjugate.numerics import Values
+from pymc_samplesize.conjugate.numerics import Rule, Values
 from pymc_samplesize.conjugate.priors import Gamma, Prior
+from pymc_samplesize.posteriors import exact
 
 # NumPy draws counts as 64-bit integers. Past this mean a count is Normal to nine figures.
 LARGEST_DRAWN_MEAN = 1e18
@@ -29,12 +31,24 @@ class Poisson(CountFamily):
     def rate(self) -> Gamma:
         return self.design[self.target]
 
-    def posterior(self, n: Values, total: Values) -> tuple[Values, Values]:
-        mean = (self.alpha + total) / (self.beta + n)
-        return mean, mean / (self.beta + n)
+    def posterior(self, n: Values, total: Values, squares: Values = 0.0) -> exact.Gamma:
+        return exact.Gamma(self.alpha + total, self.beta + n)
 
-    def before_data(self) -> tuple[Values, Values]:
-        return self.posterior(0, 0)
+    def updated(self, n: int, total: float, squares: float) -> Self:
+        return replace(self, alpha=self.alpha + total, beta=self.beta + n)
+
+    def outcomes(self, n: np.ndarray, fineness: float) -> tuple[Rule, Values]:
+        return counts.events_rule(self.rate, n, fineness), 0.0
+
+    def likely_totals(self, n: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
+        mean = n * self.rate.mean
+        return counts.likely_counts(mean, mean * (1 + mean / self.rate.shape), np.full_like(n, np.inf), count)
+
+    def total_at(self, n: np.ndarray, mean: float) -> np.ndarray:
+        return mean * (self.beta + n) - self.alpha
+
+    def total_at_most(self, n: np.ndarray, squares: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return counts.events_at_most(self.rate, n, total)
 
     def moments(self, n: np.ndarray, relative: bool) -> tuple[np.ndarray, np.ndarray]:
         if relative:
@@ -51,12 +65,13 @@ class Poisson(CountFamily):
     def v_moments(self) -> tuple[float, float]:
         return self.rate.mean, self.rate.mean / math.sqrt(self.rate.shape)
 
-    def draw(self, n: int, datasets: int, streams: Sequence[np.random.Generator]) -> Studies:
-        rate = self.rate.draw(streams[0], datasets)
-        expected = float(n) * rate
-        total = np.where(
-            expected < LARGEST_DRAWN_MEAN,
-            streams[1].poisson(np.minimum(expected, LARGEST_DRAWN_MEAN)),
-            streams[2].normal(expected, np.sqrt(expected)),
-        )
-        return Studies({self.target: rate}, *np.array(self.posterior(n, total)))
+    def study(self, n: int, truth: Mapping[str, np.ndarray], rng: np.random.Generator) -> Studies:
+        expected, (small, large) = float(n) * truth[self.target], rng.spawn(2)
+        drawn = small.poisson(np.minimum(expected, LARGEST_DRAWN_MEAN))
+        return Studies(truth, n, np.where(expected < LARGEST_DRAWN_MEAN, drawn, large.normal(expected, expected**0.5)))
+
+    def rows(self, n: int, total: float, squares: float, rng: np.random.Generator) -> np.ndarray:
+        return rng.multinomial(int(total), np.full(n, 1 / n))
+
+    def predictive(self, truth: Mapping[str, np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(truth[self.target][:, None] + np.zeros(n))

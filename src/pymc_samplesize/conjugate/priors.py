@@ -50,6 +50,9 @@ class Gamma:
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return np.full(size, self.mean) if self.fixed else rng.gamma(self.shape, self.mean / self.shape, size)
 
+    def __str__(self) -> str:
+        return _in_words(self, alpha=self.shape, beta=self.shape / self.mean)
+
 
 @dataclass(frozen=True)
 class InverseGamma:
@@ -84,6 +87,9 @@ class InverseGamma:
 
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return 1 / self.reciprocal.draw(rng, size)
+
+    def __str__(self) -> str:
+        return _in_words(self, alpha=self.reciprocal.shape, beta=self.reciprocal.shape / self.reciprocal.mean)
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,9 @@ class Beta:
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return np.full(size, self.mean) if self.fixed else rng.beta(*self.shapes, size)
 
+    def __str__(self) -> str:
+        return _in_words(self, alpha=self.shapes[0], beta=self.shapes[1])
+
 
 @dataclass(frozen=True)
 class Normal:
@@ -160,5 +169,14 @@ class Normal:
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.normal(self.mean, self.sd, size)
 
+    def __str__(self) -> str:
+        return _in_words(self, mu=self.mean, sigma=self.sd)
+
 
 type Prior = Gamma | InverseGamma | Beta | Normal
+
+
+def _in_words(prior: Prior, **parameters: float) -> str:
+    if prior.fixed:
+        return f"exactly {prior.moments()[0]:.6g}"
+    return f"{prior.label}({', '.join(f'{name}={value:.6g}' for name, value in parameters.items())})"

@@ -8,11 +8,11 @@ import numpy as np
 from pymc_samplesize.conjugate.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.exponential import Exponential
 from pymc_samplesize.conjugate.family import Family
-from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.conjugate.poisson import Poisson
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Rule
 from pymc_samplesize.kl.observations import numbers, refuse_outside
+from pymc_samplesize.posteriors.base import Posterior
 
 
 def observations(family: Family, data: Any, name: str) -> np.ndarray:
@@ -34,14 +34,6 @@ def kl_family(family: Family) -> str:
     return names.get(type(family), "normal")
 
 
-def posterior(family: Family, n: Any, total: np.ndarray, squares: Any) -> tuple[Any, Any]:
-    """The target's posterior mean and variance, from the rows' total and their squares about their mean."""
-    if isinstance(family, KnownSigma | UnknownSigma):
-        return family.posterior(n, total / n, squares)
-    assert isinstance(family, Bernoulli | Poisson | Exponential)
-    return family.posterior(n, total)
-
-
 class Subsamples:
     """Sufficient statistics of random subsamples, drawn without replacement, at each of some sizes."""
 
@@ -54,8 +46,8 @@ class Subsamples:
             self._totals[:, i] = np.cumsum(rows)[self._sizes - 1]
             self._squares[:, i] = np.cumsum((rows - self._centre) ** 2)[self._sizes - 1]
 
-    def posteriors(self, family: Family, n: int) -> tuple[Any, Any]:
-        """The target's posterior mean and variance in each subsample of size n."""
+    def posteriors(self, family: Family, n: int) -> Posterior:
+        """The target's posterior in each subsample of size n."""
         at = np.searchsorted(self._sizes, n)
         total = self._totals[at]
-        return posterior(family, n, total, self._squares[at] - n * (total / n - self._centre) ** 2)
+        return family.posterior(n, total, self._squares[at] - n * (total / n - self._centre) ** 2)

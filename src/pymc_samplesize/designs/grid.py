@@ -37,9 +37,3 @@ class Grid:
 
         figures = np.array(rows, dtype=float).T.reshape(len(FIELDS), *map(len, self.axes.values()))
         return xr.Dataset({name: (list(self.axes), x) for name, x in zip(FIELDS, figures, strict=True)}, self.axes)
-
-
-def binomial_error(rate: Any, count: float) -> Any:
-    """The standard error of a rate from ``count`` studies. It is not 0 just because all of them agreed."""
-    smoothed = (rate * count + 0.5) / (count + 1)
-    return np.sqrt(smoothed * (1 - smoothed) / count)

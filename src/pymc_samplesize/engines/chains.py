@@ -3,7 +3,8 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
-from pymc_samplesize.engines.fits import ENDS, Fits
+from pymc_samplesize.engines import quantiles
+from pymc_samplesize.engines.fits import Fits
 
 
 def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
@@ -26,7 +27,8 @@ def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
     # Ranks among few draws would pile up at 0 and 1, and their quantiles would lie too close together.
     share, ess = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2)), fits.ess[:, None]
     fits.rank = (share * ess + 0.5) / (ess + 1)
-    fits.length = np.ptp(np.quantile(draws, ENDS, axis=(1, 2), method="normal_unbiased"), axis=0)
+    offsets = draws.reshape(len(draws), -1, draws.shape[3]) - fits.mean[:, None]
+    fits.quantiles = quantiles.of_points(offsets, np.ones(offsets.shape[:2]), fits.ess)
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
     within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
     r_hat = np.sqrt(1 - 1 / halves.shape[2] + np.where(between > 0, between / within, 0))

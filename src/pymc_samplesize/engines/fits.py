@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.posteriors.tabulated import SCORES, Tabulated
 
 ENGINE_NAMES = ("importance", "hmc", "pymc")
-SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "length")
-ENDS = np.array([0.025, 0.975])
+SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "quantiles")
 _DIAGNOSTICS = ("roughness", "mixing", "ess", "pareto_k", "r_hat")
 
 
@@ -26,8 +26,8 @@ class Fits:
         Unbiased estimates of the Monte Carlo variance of ``variance`` and ``mean``.
     rank : ndarray
         The posterior probability below the target's value at the start, which is normally the truth.
-    length : ndarray
-        Of the target's 95% equal-tailed interval.
+    quantiles : ndarray
+        Two estimates of the target's quantiles less its mean. See ``engines.quantiles``.
     ok : ndarray
         Whether the fit passed its checks. The other entries mean nothing where it did not.
     roughness : ndarray
@@ -45,7 +45,7 @@ class Fits:
     noise: np.ndarray
     mean_noise: np.ndarray
     rank: np.ndarray
-    length: np.ndarray
+    quantiles: np.ndarray
     ok: np.ndarray
     roughness: np.ndarray
     mixing: np.ndarray
@@ -59,6 +59,7 @@ class Fits:
     @classmethod
     def blank(cls, datasets: int, targets: int, *, engine: str = "importance") -> "Fits":
         summaries = {name: np.full((datasets, targets), np.nan) for name in SUMMARIES}
+        summaries["quantiles"] = np.full((datasets, targets, 2, len(SCORES)), np.nan, "float32")
         return cls(
             **summaries,
             ok=np.zeros(datasets, bool),
@@ -81,6 +82,19 @@ class Fits:
     def __setitem__(self, positions: np.ndarray, other: "Fits") -> None:
         for f in fields(self):
             getattr(self, f.name)[positions] = getattr(other, f.name)
+
+    def posterior(self, half: int = 0) -> Tabulated:
+        """The best estimate, or with ``half`` of -1 or 1, the two between which the fit's own noise shows."""
+        # The halves of the mean and of the variance are unrelated, so pair them either way in turn.
+        turns = 1 - 2 * (np.arange(len(self))[:, None] % 2)
+        mean = self.mean + half * turns * np.sqrt(self.mean_noise)
+        variance = (self.variance + half * np.sqrt(self.noise)).clip(0)
+
+        def offsets() -> np.ndarray:
+            chosen = self.quantiles[:, :, (1 + half) // 2] if half else self.quantiles.mean(axis=2)
+            return chosen + (self.mean - mean)[..., None]
+
+        return Tabulated(mean, variance, offsets)
 
     def set_from_halves(self, means: np.ndarray, variances: np.ndarray, share: float = 1.0) -> None:
         """Average two independent estimates along axis 1. ``share`` of their disagreement is noise."""

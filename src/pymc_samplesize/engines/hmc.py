@@ -113,7 +113,7 @@ class HMCEngine:
 def _padded(arrays: list[np.ndarray], datasets: int) -> list[np.ndarray]:
     """Put the tiles in a buffer of one of very few sizes. The kernel never reads the rest of it."""
     count = arrays[0].shape[1]
-    capacity = 1 if arrays[0].shape[2] == 1 else next(8**i for i in itertools.count(2) if 8**i >= count)
+    capacity = 1 if arrays[0].shape[1:] == (1, 1) else next(8**i for i in itertools.count(2) if 8**i >= count)
     buffers = [np.zeros((datasets, capacity, *x.shape[2:]), x.dtype) for x in arrays]
     for buffer, x in zip(buffers, arrays, strict=True):
         buffer[:, :count] = x

@@ -6,10 +6,11 @@ from functools import cache
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from scipy.stats import qmc
 
-from pymc_samplesize.engines.fits import ENDS, Fits, random_bits
+from pymc_samplesize.engines import quantiles
+from pymc_samplesize.engines.fits import Fits, random_bits
 from pymc_samplesize.engines.newton import Gaussians, find_modes, probed
 from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import Density
@@ -95,25 +96,17 @@ def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights / total, (np.log(total) + top)[:, 0]
 
 
-def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance from each half of the points and then from all, along axis 1."""
+def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The mean, variance, skewness and kurtosis from each half of the points and then from all, along axis 1."""
     halves = weights.reshape(len(weights), 2, 1, -1)
     values = values.reshape(len(values), 2, -1, values.shape[2])
-    sums = [halves.sum(axis=3), (halves @ values)[:, :, 0], (halves @ values**2)[:, :, 0]]
-    total, first, second = (np.concatenate([x, x.sum(axis=1, keepdims=True)], axis=1) for x in sums)
-    return first / total, second / total - (first / total) ** 2
-
-
-def _skewness(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    squares = offsets**2
-    return (weights[:, None] @ (squares * offsets))[:, 0] / (weights[:, None] @ squares)[:, 0] ** 1.5
-
-
-def _interval_length(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    order = np.argsort(values, axis=1)
-    below = np.take_along_axis(weights[..., None], order, axis=1).cumsum(axis=1)
-    at = (below[:, None] < ENDS[:, None, None]).sum(axis=2).clip(max=values.shape[1] - 1)
-    return np.ptp(np.take_along_axis(values, np.take_along_axis(order, at, axis=1), axis=1), axis=1)
+    squares = values * values
+    sums = [halves.sum(axis=3), *((halves @ x)[:, :, 0] for x in (values, squares, squares * values, squares**2))]
+    total, *powers = (np.concatenate([x, x.sum(axis=1, keepdims=True)], axis=1) for x in sums)
+    mean, second, third, fourth = (x / total for x in powers)
+    variance = second - mean**2
+    skewness = (third - mean * (3 * variance + mean**2)) / variance**1.5
+    return mean, variance, skewness, (fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))) / variance**2
 
 
 def _jackknifed(estimates: np.ndarray) -> np.ndarray:
@@ -194,20 +187,21 @@ class ImportanceEngine:
         spread = np.linalg.norm(slopes, axis=1, keepdims=True)
         # Where the target is level at the mode, any direction serves as the control.
         line = sample.standard @ np.where((spread > 0) & (spread < np.inf), slopes / spread, size**-0.5)
-        means, variances = _moments(sample.weights, values)
-        line_means, line_variances = _moments(sample.control, line)
+        means, variances, *shape = _moments(sample.weights, values)
+        line_means, line_variances, *line_shape = _moments(sample.control, line)
         variance, line_variance = variances[:, 2:], line_variances[:, 2:]
         squares, line_squares = (values - means[:, 2:]) ** 2, (line - line_means[:, 2:]) ** 2
         scale = variances / line_variances
 
         fits = Fits.blank(*truth.shape)
-        fits.set_from_halves(centre + _jackknifed(means - np.sqrt(scale) * line_means), _jackknifed(scale))
+        halves = centre + _jackknifed(means - np.sqrt(scale) * line_means), _jackknifed(scale)
+        fits.set_from_halves(*halves)
         fits.ess, fits.height = sample.ess, sample.log_evidence
         influence = sample.weights[..., None] * (1 + np.where(variance > 0, squares / variance, 1)) / 2
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & ~sample.broken
         if stage.limit is None:
             fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
-            fits.length = _interval_length(sample.weights, values)
+            fits.quantiles = quantiles.of_points(values + centre - fits.mean[:, None], sample.weights, fits.ess)
             fits.ok &= fits.ess >= _LEAST_ESS
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
@@ -217,13 +211,10 @@ class ImportanceEngine:
             expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
             fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)
             fits.ok &= (fits.roughness < stage.limit) & (fits.variance >= 0).all(axis=1)
-            # So near a Gaussian, the skewness is all that the tails need (Cornish and Fisher).
-            skewness = _skewness(sample.weights, values - means[:, 2:]) - _skewness(
-                sample.control, line - line_means[:, 2:]
-            )
-            score = ((truth - fits.mean) / np.sqrt(fits.variance)).clip(-4, 4)
-            fits.rank = ndtr(score - np.nan_to_num(skewness).clip(-0.6, 0.6) * (score**2 - 1) / 6)
-            fits.length = np.ptp(ndtri(ENDS)) * np.sqrt(fits.variance)
+            skewness, kurtosis = (np.nan_to_num(x - y).clip(-2, 2) for x, y in zip(shape, line_shape, strict=True))
+            means, variances = (np.concatenate([x, x.mean(axis=1, keepdims=True)], axis=1) for x in halves)
+            fits.quantiles = quantiles.of_moments(means, variances, skewness, kurtosis)
+            fits.rank = quantiles.rank_of_moments((truth - fits.mean) / np.sqrt(fits.variance), skewness[:, 2])
         return fits
 
 

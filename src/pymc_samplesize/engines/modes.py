@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp, ndtri, softmax
+from scipy.special import logsumexp, softmax
 
-from pymc_samplesize.engines.fits import ENDS, Fits
+from pymc_samplesize.engines import quantiles
+from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.importance import ImportanceEngine
 from pymc_samplesize.engines.newton import Gaussians, find_modes
 from pymc_samplesize.model.batch import Batch
@@ -104,7 +105,7 @@ class MultiStartEngine:
 
 
 def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, engine: ImportanceEngine) -> Fits:
-    whole = modes[:1]
+    whole = modes[np.arange(1)]
     if len(modes) == 1:
         return whole
     weights = softmax(np.where(modes.ok, modes.height, laplace))
@@ -120,9 +121,13 @@ def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, engine: Impo
     whole.ok = np.array([modes.ok[0] and (doubt <= 0.005 * variance).all()])
     whole.mean, whole.variance, whole.rank = mean[None], variance[None], (weights @ rank)[None]
     whole.noise, whole.mean_noise = (weights**2 @ noise)[None], (weights**2 @ mean_noise)[None]
-    scores = ndtri((np.arange(200) + 0.5) / 200)[:, None, None]
-    cloud = (means + scores * np.sqrt(within.clip(0))).reshape(-1, means.shape[1])
-    ends = np.quantile(cloud, ENDS, axis=0, weights=np.tile(weights, 200), method="inverted_cdf")
-    whole.length = np.ptp(ends, axis=0)[None]
+    shares = (np.arange(400) + 0.5) / 400
+    clouds = (
+        np.where(modes.ok[:, None], modes.posterior(half).quantile(shares[:, None, None]), means) for half in (0, -1, 1)
+    )
+    tables = (
+        quantiles.weighted_quantiles((x - mean).reshape(1, -1, len(mean)), np.tile(weights, 400)[None]) for x in clouds
+    )
+    whole.quantiles = quantiles.paired(*tables)
     whole.roughness = modes.roughness[weights > 0.01].max(keepdims=True, initial=0)
     return whole

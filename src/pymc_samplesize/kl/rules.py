@@ -196,7 +196,7 @@ class Rule:
         rest = -np.expm1((2 * math.log(self.alpha) - np.log1p(t / self.rho)) / t)
         return np.sqrt(variance * (t + self.rho) * rest / (t - rest * (t + self.rho)))
 
-    def distance(self, t: float, total: float, mean: Any, squares: float | None = None) -> np.ndarray:
+    def distance(self, t: float, total: float, mean: Any, squares: Any = None) -> np.ndarray:
         """t I(x, mean): the fall in log likelihood from its peak, profiled over an unknown variance."""
         if self.family == "normal":
             gap = t * (total / t - np.asarray(mean)) ** 2
@@ -204,7 +204,7 @@ class Rule:
         count, scaled = self._scaled(t, total)
         return count * self._family.divergence(scaled / count, self._family.link((mean - self._offset) / self._width))
 
-    def evidence_against(self, t: float, total: float, mean: Any, squares: float | None = None) -> np.ndarray:
+    def evidence_against(self, t: float, total: float, mean: Any, squares: Any = None) -> np.ndarray:
         """log e of the centred mixture. The mixture region is where it is below log(1 / alpha)."""
         if self.family != "normal":
             return self._log_e(*self._scaled(t, total), self._family.link((mean - self._offset) / self._width))

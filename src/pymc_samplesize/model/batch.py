@@ -22,6 +22,11 @@ class Tiles:
     def arrays(self) -> list[np.ndarray]:
         return [self.weights, *self.inputs, *self.outcomes]
 
+    @property
+    def by_row(self) -> list[np.ndarray]:
+        """``arrays`` as (data sets, rows, ...)."""
+        return [x.reshape(len(x), -1, *x.shape[3:]) for x in self.arrays]
+
     def take(self, datasets: np.ndarray) -> "Tiles":
         def pick(x: np.ndarray) -> np.ndarray:
             return x if len(x) == 1 else x[datasets]
@@ -57,3 +62,23 @@ def tiled(rows: np.ndarray, tile: int, *, zero_padding: bool = False) -> np.ndar
     padding[1] = (0, -rows.shape[1] % tile)
     padded = np.pad(rows, padding, mode="constant" if zero_padding else "edge") if padding[1][1] else rows
     return padded.reshape(len(rows), -1, tile, *rows.shape[2:])
+
+
+def joined(pieces: Sequence[Tiles]) -> Tiles:
+    """The rows of all the pieces together, without those that have no weight in any data set."""
+    tile = pieces[0].weights.shape[2]
+    weights, *arrays = map(side_by_side, zip(*(piece.by_row for piece in pieces), strict=True))
+    return of_rows(weights, arrays, len(pieces[0].inputs), tile, np.flatnonzero(weights.any(axis=0)))
+
+
+def of_rows(weights: np.ndarray, arrays: Sequence[np.ndarray], inputs: int, tile: int, at: np.ndarray) -> Tiles:
+    """Tiles of the rows ``at``, from arrays of (data sets or 1, rows, ...): first the inputs, then the outcomes."""
+    columns = [tiled(x[:, at if len(at) else [0]], tile) for x in arrays]
+    kept = weights[:, at] if len(at) else 0 * weights[:, :1]
+    return Tiles(tiled(kept, tile, zero_padding=True), columns[:inputs], columns[inputs:])
+
+
+def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Join (data sets or 1, rows, ...) along the rows."""
+    datasets = max(map(len, arrays))
+    return np.concatenate([np.broadcast_to(x, (datasets, *x.shape[1:])) for x in arrays], axis=1)

@@ -34,6 +34,12 @@ class RowGenerator:
         each = [self._draw(n, np.random.default_rng(seed)) for seed in rng.integers(2**62, size=datasets)]
         return [np.stack(column) for column in zip(*each, strict=True)]
 
+    def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
+        return np.ones((1, n))
+
+    def between(self, start: int, end: int) -> "RowGenerator":
+        return self
+
     def distinct(self, n: int) -> int:
         return self._table.distinct(n) if n > SETTLED_ROWS else n
 
@@ -48,9 +54,6 @@ class RowGenerator:
     @cached_property
     def _table(self) -> RowTable:
         return RowTable(self._draw(_TABLE_ROWS, np.random.default_rng(0)), _TABLE_ROWS)
-
-
-type RowSource = RowTable | RowGenerator
 
 
 def given_data(frozen: FrozenModel, frame: Any) -> dict[str, np.ndarray]:

@@ -138,8 +138,12 @@ class Density:
                 for function, part in zip(functions, reading.parts, strict=True)
             ]
 
-        self._prior_derivatives = kernel(partial(_with_derivatives, self.log_prior), width(size**2 + 1000), one)
-        self._prior_points = kernel(partial(_at_points, self.log_prior), width(POINTS * size + 900), many)
+        self._prior_derivatives = kernel(
+            partial(_with_derivatives, self.log_prior), width(size**2 + 1000 + size * parameters.collected_values), one
+        )
+        self._prior_points = kernel(
+            partial(_at_points, self.log_prior), width(POINTS * (size + parameters.collected_values) + 900), many
+        )
         self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
         self._points = kernels(_at_points, self.log_likelihoods, many, POINTS // 2)
         self._scores = kernels(_scores, rows, one, max(8, size // 2))

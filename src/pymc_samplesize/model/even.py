@@ -6,16 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_samplesize.sizes import apportion
+
 _MOST_LEVELS = 300
 _MOST_PRODUCTS = 12
 _WINDOW = 512
 _LONGEST_ORDER = 4096
-
-
-def apportion(total: int, shares: np.ndarray) -> np.ndarray:
-    """Whole numbers in proportion to ``shares`` that add up to ``total``."""
-    edges = np.round(np.cumsum(shares, dtype=float) * (total / shares.sum()))
-    return np.diff(edges, prepend=0).astype("int64").reshape(shares.shape)
+_MOST_LISTED = 2**16
 
 
 class RowTable:
@@ -37,6 +34,23 @@ class RowTable:
         """The columns of a study of n rows, behind an axis of data sets, which all share them."""
         at = self.positions(n) if self.columns else slice(0)
         return [column[at][None] for column in self.columns]
+
+    def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
+        """1 for each of those rows that is observed, and 0 for each that is lost."""
+        return np.ones((1, n))
+
+    def taken(self, at: np.ndarray) -> "RowTable":
+        return RowTable([column[at] for column in self.columns], len(at))
+
+    def between(self, start: int, end: int) -> "RowTable":
+        """The rows that a study of ``end`` rows has beyond one of ``start``. Many rows are even enough afresh."""
+        if end - start > _MOST_LISTED or not self.columns:
+            return self
+        return self.taken(np.repeat(self._distinct[0], (self._counts(end) - self._counts(start)).clip(0)))
+
+    def arrivals(self, n: int) -> np.ndarray:
+        """Like ``positions``, in an order whose every beginning is itself even."""
+        return np.resize(self._distinct[0][self._even(min(n, self.length))], n)
 
     def distinct(self, n: int) -> int:
         return int(np.count_nonzero(self._counts(n)))

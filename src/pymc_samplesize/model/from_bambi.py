@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.centring import LOCATION_SCALE
+from pymc_samplesize.model.enrolment import arm_labels
 from pymc_samplesize.model.frames import columns_of
 from pymc_samplesize.model.graphs import rebuild
 from pymc_samplesize.model.resize import value_constants
@@ -87,6 +88,17 @@ class BambiModel:
     def grow(self, grow: Any) -> Any:
         """Let a grouping column stand for its dim."""
         return f"{grow}__factor_dim" if f"{grow}__factor_dim" in self.model.coords else grow
+
+    def arms(self, arms: Any, covariates: Any) -> Any:
+        """Let a column stand for its labels."""
+        if not isinstance(arms, str):
+            return arms
+        columns = columns_of(
+            self._spec.data if covariates is None or callable(covariates) else covariates, "covariates"
+        )
+        if arms not in columns:
+            raise ModelError(f"arms={arms!r} is not among the columns {list(columns)}.")
+        return arm_labels(columns[arms], arms)
 
     def design_prior(self, prior: Any) -> Any:
         """Restore to a pilot's posterior the standardised group effects, which Bambi drops."""

@@ -1,5 +1,7 @@
 """Grows a model by calling a function of n."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,8 +10,10 @@ import numpy as np
 import pymc as pm
 
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.enrolment import Dropout, in_arms
 from pymc_samplesize.model.even import RowTable
 from pymc_samplesize.model.frozen import FrozenModel
+from pymc_samplesize.model.growers import size_of
 from pymc_samplesize.model.layout import Layout, Reading, SizedPart
 from pymc_samplesize.model.observed import (
     check_model,
@@ -22,7 +26,7 @@ from pymc_samplesize.model.observed import (
 from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.parts import TILE, Observed, Part, row_part, whole_part
 from pymc_samplesize.model.targets import Target, TargetSpec
-from pymc_samplesize.model.template import size_of
+from pymc_samplesize.sizes import Point, Ray
 
 # Past this size the function's own rows are reused, if they have settled, rather than built.
 _LARGEST_BUILT = 2**18
@@ -35,32 +39,63 @@ class SizeRefused(ModelError):
 
 
 class FunctionGrowth:
-    """See ``layout.Growth``."""
+    """See ``layout.Growth``.
+
+    Parameters
+    ----------
+    build : callable
+        From sizes by axis to the model.
+    ray : Ray
+        How those sizes follow from n.
+    arms : callable, optional
+        From the sizes and the frozen model to each row's arm.
+    collected : dict
+        The rows of each observed variable that a pilot has already given.
+    """
 
     proportional = False
 
     def __init__(
         self,
-        build: Callable[[int], pm.Model],
+        build: Callable[[Point], pm.Model],
+        ray: Ray,
         target: TargetSpec,
         coords: Mapping[str, Any] | None,
         *,
-        first: int = 120,
         unit: str = "",
         local: Sequence[str] = (),
         named_like: Target | None = None,
-        pilot: bool = False,
+        arms: Callable[[Point, FrozenModel], np.ndarray] | None = None,
+        dropout: Any = None,
+        collected: Mapping[str, int] | None = None,
+        as_observed: bool = False,
     ) -> None:
-        self._named_like, self._pilot = named_like, pilot
-        self._build, self._target, self._coords = build, target, coords
+        self._build, self._target, self._coords, self._unit = build, target, coords, unit
+        self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
+        self._arms, self._dropout = arms, Dropout(dropout)
         self._readings: list[Reading] = []
-        self._built = lru_cache(maxsize=8)(self._read)
+        self._layouts = lru_cache(maxsize=12)(self._read)
         self.notes: list[str] = []
-        self.local = local
-        self.first = self._built(first)
+        self.local, self.fresh = local, () if collected else local
+        self.axes: Mapping[str, float] = dict(ray.point)
+        self.rows_in_groups: str | None = None
+        self._follow(ray)
+
+    def _follow(self, ray: Ray) -> None:
+        self._ray, self.counted = ray, ray.counted
+        self.first = self._built(ray.n)
         name, size = next(iter(self.first.sizes.items()))
         kind = "rows" if trials_of(self.first.parts[0].part.observed[0]) is None else "trials"
-        self.unit = unit or (f"{kind} of {name}" if size == first else "as the model function counts")
+        own = f"{kind} of {name}" if size == ray.n else "as the model function counts"
+        self.unit = self._unit or (own if len(ray.point) == 1 else f"for {' and for '.join(ray.counted)}")
+
+    def along(self, ray: Ray) -> "FunctionGrowth":
+        other = copy.copy(self)
+        other._follow(ray)
+        return other
+
+    def _built(self, n: int) -> Layout:
+        return dataclasses.replace(self._layouts(tuple(self._ray.at(n).items())), n=n)
 
     def at(self, n: int) -> Layout:
         self._refuse_if_too_large(n)
@@ -94,20 +129,21 @@ class FunctionGrowth:
                 f"At n = {n:,} the model would have more than {_MOST_PARAMETERS:,} parameters or dependent rows."
             )
 
-    def _read(self, n: int) -> Layout:
+    def _read(self, point: tuple[tuple[str, int], ...]) -> Layout:
         try:
-            model = self._build(n)
+            model = self._build(dict(point))
         except ModelError:
             raise
         except Exception as error:
-            raise SizeRefused(f"The model function failed at n = {n}: {error!r}") from error
+            where = ", ".join(f"{name} = {size}" for name, size in point)
+            raise SizeRefused(f"The model function failed at {where}: {error!r}") from error
         if not isinstance(model, pm.Model):
             raise TypeError(f"The model function must return a pm.Model, not {type(model).__name__}.")
         frozen = FrozenModel(model)
         check_model(frozen)
         parameters = Parameters(frozen)
         observed, _ = read_observed(frozen)
-        for each in () if self._pilot else observed:
+        for each in () if self._as_observed else observed:
             refuse_bounds_from_outcomes(each)
         parts = [_part(parameters, group) for group in linked(observed)]
         reading = Reading(parameters, Target(frozen, parameters, self._target, self._coords), parts)
@@ -116,13 +152,29 @@ class FunctionGrowth:
         if self._readings and reading.target.labels != self._readings[0].target.labels:
             raise ModelError("The target's elements change with n. Select some with coords=.")
         if (known := next((each for each in self._readings if each.same_as(reading)), None)) is None:
-            self._readings = [*self._readings[:1], *self._readings[1:][-6:], reading]
+            self._readings[:] = [*self._readings[:1], *self._readings[1:][-6:], reading]
         reading = known or reading
-        sized = [
-            SizedPart(part, RowTable(new.columns, new.template_rows), new.template_rows)
-            for part, new in zip(reading.parts, parts, strict=True)
+        labels = self._arms(dict(point), frozen) if self._arms else None
+        by_part = [labels if labels is not None and len(labels) == new.template_rows else None for new in parts]
+        if labels is not None and all(each is None for each in by_part):
+            raise ModelError(f"arms has {len(labels):,} labels, and no observed variable has as many rows.")
+        axes = [
+            new.names[:1] if x is None else list(dict.fromkeys(x.tolist()))
+            for new, x in zip(parts, by_part, strict=True)
         ]
-        return Layout(n, reading, sized, {each.name: size_of(each) for each in observed})
+        kept = self._dropout.kept([name for names in axes for name in names])
+        sized = []
+        for part, new, arms, names in zip(reading.parts, parts, by_part, axes, strict=True):
+            if part.whole and min(kept[name] for name in names) < 1:
+                raise ModelError(
+                    f"dropout needs independent rows, which '{part.names[0]}' does not have here. For trials, give "
+                    "Design the model itself and not a function."
+                )
+            source = in_arms(RowTable(new.columns, new.template_rows), arms, {name: kept[name] for name in names})
+            sized.append(SizedPart(part, source, new.template_rows))
+        return Layout(
+            0, reading, sized, {each.name: size_of(each) - self._collected.get(each.name, 0) for each in observed}
+        )
 
 
 def _part(parameters: Parameters, group: list[Observed]) -> Part:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -21,6 +22,7 @@ from pymc_samplesize.model.targets import Target, resolve_name
 from pymc_samplesize.model.template import FUNCTION_FORM
 from pymc_samplesize.model.to_numpy import Formula, fold
 from pymc_samplesize.results.advice import listed
+from pymc_samplesize.sizes import GROUP_SIZE, Point
 
 TARGET = "the target"
 
@@ -39,10 +41,27 @@ def local_axes(frozen: FrozenModel, grow: object) -> dict[str, int]:
     return {name: each.index(grow) for name, each in dims.items() if grow in each}
 
 
-class GroupBuilder:
-    """Builds the model with any number of groups, once it has shown that it can rebuild the template."""
+class _Chosen(NamedTuple):
+    """The template's group behind each of a study's, and the rows that each new one has, if not its own."""
 
-    def __init__(self, frozen: FrozenModel, parameters: Parameters, target: Target, local: dict[str, int]) -> None:
+    groups: np.ndarray
+    size: int | None = None
+
+
+class GroupBuilder:
+    """Builds the model with any number of groups, once it has shown that it can rebuild the template.
+
+    After a pilot, the model's own groups come first, as they are.
+    """
+
+    def __init__(
+        self,
+        frozen: FrozenModel,
+        parameters: Parameters,
+        target: Target,
+        local: dict[str, int],
+        after_pilot: bool = False,
+    ) -> None:
         self._frozen, self._parameters, self._local = frozen, parameters, local
         self.groups = next(parameters.shapes[name][axis] for name, axis in local.items())
         self._observed, _ = read_observed(frozen)
@@ -53,11 +72,32 @@ class GroupBuilder:
         self._members = self._find_members(rvs)
         self._constants = value_constants([*rvs, *(self._priors[name] for name in local), self._target])
         self._table = self._describe_groups()
+        self._own = np.arange(self.groups * after_pilot)
+        self._within: dict[int, RowTable] = {}
         with warnings.catch_warnings(action="ignore"):
             self._prove()
 
-    def __call__(self, groups: int) -> pm.Model:
-        return self._build(self._table.positions(groups))
+    def __call__(self, point: Point) -> pm.Model:
+        return self._build(self._chosen(point))
+
+    def _chosen(self, point: Point) -> _Chosen:
+        new = self._table.arrivals(next(iter(point.values())))
+        return _Chosen(np.r_[self._own, new], point.get(GROUP_SIZE) if len(point) > 1 else None)
+
+    def for_each_row(self, values: np.ndarray, point: Point) -> np.ndarray:
+        """The values of the template's rows, for the rows of a study."""
+        return self._taken(values, self._chosen(point))
+
+    @property
+    def rows(self) -> tuple[str, float] | None:
+        """The observed variable whose rows the groups share out, and their mean number, if that can be changed."""
+        lengths = {len(members) for members in self._members.values()} - {self.groups}
+        names = [each.name for each in self._observed if each.values.shape[:1] == tuple(lengths)]
+        return (names[0], lengths.pop() / self.groups) if len(lengths) == 1 and names else None
+
+    def collected(self) -> dict[str, np.ndarray]:
+        """The pilot's observed values, which come first in every study."""
+        return {each.name: self._taken(each.values, _Chosen(self._own)) for each in self._observed if len(self._own)}
 
     def _find_members(self, rvs: Sequence[Variable]) -> dict[Variable, np.ndarray]:
         """The index arrays that give each row's group."""
@@ -94,17 +134,31 @@ class GroupBuilder:
                 columns.append(means.round(9))
         return RowTable(columns, self.groups)
 
-    def _entries(self, length: int, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _entries(self, length: int, chosen: _Chosen) -> tuple[np.ndarray, np.ndarray]:
         """The template's entries that the chosen groups bring, and the new group of each."""
         members = self._rows_of(length)
-        each = [np.flatnonzero(members == group) for group in chosen]
-        return np.concatenate(each), np.repeat(np.arange(len(chosen)), list(map(len, each)))
+        each = [np.flatnonzero(members == group) for group in chosen.groups]
+        if chosen.size and length != self.groups:
+            for i in range(len(self._own), len(each)):
+                each[i] = self._resized(int(chosen.groups[i]), each[i], length, chosen.size)
+        return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
 
-    def _taken(self, array: np.ndarray, chosen: np.ndarray, axis: int | None = None) -> np.ndarray:
+    def _resized(self, group: int, rows: np.ndarray, length: int, size: int) -> np.ndarray:
+        """A group's rows, reused evenly."""
+        if len(rows) and group not in self._within:
+            columns = [
+                np.moveaxis(x.data, x.data.shape.index(length), 0)[rows]
+                for x in self._constants
+                if length in x.data.shape
+            ]
+            self._within[group] = RowTable(columns, len(rows))
+        return rows[self._within[group].positions(size)] if len(rows) else rows
+
+    def _taken(self, array: np.ndarray, chosen: _Chosen, axis: int | None = None) -> np.ndarray:
         axis = self._growing_axis(array.shape) if axis is None else axis
         return array if axis is None else array.take(self._entries(array.shape[axis], chosen)[0], axis)
 
-    def _build(self, chosen: np.ndarray) -> pm.Model:
+    def _build(self, chosen: _Chosen) -> pm.Model:
         lengths = {
             length: len(self._entries(length, chosen)[0]) for length in (self.groups, *map(len, self._members.values()))
         }
@@ -127,7 +181,7 @@ class GroupBuilder:
                 if name in self._local:
                     # A multivariate prior, such as ZeroSumNormal, holds its length as a parameter.
                     counts = {
-                        x: pt.constant(np.full_like(x.data, len(chosen), dtype="int64"))
+                        x: pt.constant(np.full_like(x.data, len(chosen.groups), dtype="int64"))
                         for x in prior.owner.inputs
                         if is_array(x)
                         and x.dtype.startswith("int")
@@ -163,10 +217,10 @@ class GroupBuilder:
         shuffled = theta | {name: theta[name].take(order, axis) for name, axis in self._local.items()}
         try:
             density, target = _evaluate(self._frozen, theta, self._target)
-            model = self._build(order)
+            model = self._build(_Chosen(order))
             frozen = FrozenModel(model)
             new_density, new_target = _evaluate(frozen, shuffled, frozen.copy([model[TARGET]])[0])
-            self(self.groups + 3).logp()
+            self({"groups": self.groups + 3}).logp()
         # A wrong guess can fail anywhere in PyTensor or PyMC.
         except Exception as error:
             raise self._refusal() from error

@@ -1,6 +1,7 @@
 """Reads the observed variables of a model, and refuses those that cannot be simulated faithfully."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -130,7 +131,9 @@ def _tracks(limit: np.ndarray, y: np.ndarray) -> bool:
 def has_lagged_outcome(part: Part) -> bool:
     """Whether a covariate is the outcome of an earlier row, which reused rows would treat as fixed."""
     for y in part.template_outcomes:
-        if y.ndim == 1 and len(y) >= 10 and len(np.unique(np.diff(y.astype(float)).round(9))) > 2:
+        # Placeholders that repeat can line up with arms that take turns.
+        repeats = any(np.array_equal(y[period:], y[:-period]) for period in range(1, min(len(y) // 2, 64) + 1))
+        if y.ndim == 1 and len(y) >= 10 and not repeats and len(np.unique(np.diff(y.astype(float)).round(9))) > 2:
             for column in (x for block in part.columns for x in block.reshape(len(y), -1).T):
                 for lag in range(1, min(13, len(y) - 8)):
                     earlier, later = (
@@ -164,3 +167,12 @@ def check_model(frozen: FrozenModel) -> None:
                 "cannot be simulated from a Potential. Write it as an observed variable: pm.Censored for "
                 "censored rows, or pm.CustomDist(logp=...) with random= or Design's simulator=."
             )
+
+
+def refuse_other_data(frozen: FrozenModel, idata: Any) -> None:
+    fitted = idata.children.get("observed_data", {})
+    for rv in frozen.model.observed_RVs:
+        values = frozen.observed_values(rv)
+        seen = np.asarray(fitted[rv.name]) if rv.name in fitted else values
+        if seen.dtype.kind in "biuf" and (seen.size != values.size or not np.allclose(seen.ravel(), values.ravel())):
+            raise ModelError(f"The model's values of '{rv.name}' are not those that were fitted. Set them back.")

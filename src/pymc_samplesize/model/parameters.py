@@ -74,6 +74,8 @@ class Parameters:
         self._elements: dict[tuple[str, ...], BatchFormula] = {}
         self._prior_terms = [term.sum() for term in terms]
         self._draw: dict[str, BatchFormula] = {}
+        self.collected: list[Variable] = []
+        self.collected_values = 0
 
     def names_in(self, outputs: list[Variable]) -> list[str]:
         return [variable.name for variable in among(self.theta.values(), outputs)]
@@ -83,8 +85,8 @@ class Parameters:
 
     @cached_property
     def log_prior(self) -> Variable:
-        """The log density of z under the analysis prior."""
-        return stable_density([pt.add(*self._prior_terms, 0.0)])[0]
+        """The log density of z under the analysis prior, given any data already ``collected``."""
+        return stable_density([pt.add(*self._prior_terms, *self.collected, 0.0)])[0]
 
     def categories(self, name: str) -> int | None:
         """How many values a Bernoulli or Categorical variable takes."""

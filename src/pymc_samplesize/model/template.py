@@ -1,5 +1,6 @@
 """Grows a model from the rows that it holds: by more rows, or by more trials."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,11 +11,13 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.censoring import Censoring
-from pymc_samplesize.model.covariates import ColumnMap, RowGenerator, RowSource, given_data
-from pymc_samplesize.model.even import RowTable, apportion
+from pymc_samplesize.model.covariates import ColumnMap, RowGenerator, given_data
+from pymc_samplesize.model.enrolment import Dropout, arm_labels
+from pymc_samplesize.model.even import RowTable
 from pymc_samplesize.model.frozen import FrozenModel
-from pymc_samplesize.model.graphs import among, is_array, rebuild
-from pymc_samplesize.model.layout import Layout, Reading, SizedPart
+from pymc_samplesize.model.graphs import among, is_array
+from pymc_samplesize.model.growers import Counts, Held, Rows
+from pymc_samplesize.model.layout import Layout, Reading
 from pymc_samplesize.model.observed import (
     as_one_row,
     has_lagged_outcome,
@@ -26,8 +29,8 @@ from pymc_samplesize.model.observed import (
 from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.parts import Observed, Part, row_part, whole_part
 from pymc_samplesize.model.targets import Target, resolve_name
-from pymc_samplesize.model.to_numpy import Formula
 from pymc_samplesize.results.advice import listed
+from pymc_samplesize.sizes import Ray
 
 FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
 
@@ -36,67 +39,13 @@ class RowsNotSeparable(ModelError):
     """No way of reusing the rows reproduces the model's likelihood."""
 
 
-class _Rows:
-    def __init__(self, part: Part, source: RowSource, named: Mapping[str, np.ndarray] | None) -> None:
-        self.part, self.source, self.size, self._named = part, source, part.template_rows, named
-        self.unit = f"rows of {part.names[0]}"
-
-    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
-        rows = max(1, round(self.size * scale))
-        return SizedPart(self.part, self.source, rows, named=self._named), dict.fromkeys(self.part.names, rows)
-
-
-class _Counts:
-    """A fixed set of rows whose trials, or exposures, grow."""
-
-    def __init__(self, part: Part, counts: Variable, sources: Mapping[Variable, Variable], unit: str) -> None:
-        self.part, self.unit, self._template, self._name = part, unit, counts.data, counts.name or "trials"
-        self.size = counts.data.sum()
-        if self.size <= 0 or (counts.data < 0).any():
-            raise ModelError(f"The {unit} must be positive in the model, as they set the shares.")
-        grown = counts.type()
-        expressions = [counts if x is counts else sources[x] for x, _ in part.origins]
-        self._columns = Formula([grown], rebuild(expressions, {counts: grown}))
-
-    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
-        counts = self._template * scale
-        if self._template.dtype.kind != "f" or self._trials:
-            counts = apportion(max(1, round(self.size * scale)), self._template)
-        columns = [column[None] for column in self._columns(counts)]
-        observed = self.part.observed[0]
-        shape = observed.batch_shape
-        each = np.broadcast_to(np.reshape(counts, shape) if np.size(counts) == np.prod(shape) else counts, shape)
-        if 1 < each.size <= 12:
-            sizes = {f"{observed.name}{list(at)}": round(float(each[at])) for at in np.ndindex(shape)}
-        else:
-            sizes = {observed.name: round(each.sum())}
-        return SizedPart(self.part, RowTable(columns, 1), 1, named={self._name: counts[None]}), sizes
-
-    @property
-    def _trials(self) -> bool:
-        return trials_of(self.part.observed[0]) is not None
-
-
-class _Held:
-    def __init__(self, part: Part) -> None:
-        self.part = part
-
-    def at(self, scale: float) -> tuple[SizedPart, dict[str, int]]:
-        sized = SizedPart(self.part, RowTable([], 1), 1, grows=False)
-        return sized, {each.name: size_of(each) for each in self.part.observed}
-
-
-def size_of(observed: Observed) -> int:
-    if (trials := trials_of(observed)) is not None and not observed.batch_shape:
-        return int(trials.data)
-    return observed.values.shape[observed.axis] if observed.values.ndim else 1
-
-
 class TemplateGrowth:
     """See ``layout.Growth``."""
 
     proportional = True
     local: Sequence[str] = ()
+    fresh: Sequence[str] = ()
+    rows_in_groups: str | None = None
 
     def __init__(
         self,
@@ -106,6 +55,9 @@ class TemplateGrowth:
         grow: str | Sequence[str] | None,
         covariates: Any,
         censoring: Any,
+        arms: Any = None,
+        dropout: Any = None,
+        after_pilot: bool = False,
     ) -> None:
         self.frozen, self._parameters, self._covariates = frozen, parameters, covariates
         self.notes: list[str] = []
@@ -117,23 +69,51 @@ class TemplateGrowth:
         self._drawn_bounds = [bound for bound in bounds.values() if bound.name]
         self._given = [*(frozen.data[name] for name in self._table), *self._drawn_bounds]
 
+        self._labels = self._arm_of_each_row(arms)
         self._growers = [self._grower(group, grow) for group in linked(observed)]
-        growing = [grower for grower in self._growers if not isinstance(grower, _Held)]
+        growing = [grower for grower in self._growers if not isinstance(grower, Held)]
         if not growing:
             raise ModelError(f"grow={grow!r} reaches no observed variable. {self._choices()}")
         if isinstance(grow, list | tuple):
             growing.sort(key=lambda grower: self._named(grow)[0] not in grower.part.names)
-        self._size, self.unit = growing[0].size, growing[0].unit
+        if arms is not None and all(grower.labels is None for grower in growing):
+            raise ModelError(f"arms has {len(self._labels):,} labels, and no growing variable has as many rows.")  # type: ignore[arg-type]
+        self.axes: Mapping[str, float] = {name: size for grower in growing for name, size in grower.axes.items()}
+        self.counted, self.unit = tuple(growing[0].axes), "more " * after_pilot + growing[0].unit
+        kept = Dropout(dropout).kept(list(self.axes))
+        for grower in growing:
+            grower.lose({name: kept[name] for name in grower.axes})
+        # After a pilot, what does not grow has been observed already, and is part of the prior.
+        self._growers = [grower for grower in self._growers if grower in growing or not after_pilot]
+        self._size = sum(growing[0].axes.values())
+        self._ray: Ray | None = None
         self.reading = Reading(parameters, target, [grower.part for grower in self._growers])
         self._check_covariates_are_used()
         self.first = self.at(max(1, round(self._size)))
 
     def at(self, n: int) -> Layout:
-        sized = [grower.at(n / self._size) for grower in self._growers]
+        scales = dict.fromkeys(self.axes, n / self._size)
+        if self._ray:
+            scales = {name: size / self.axes[name] for name, size in self._ray.at(n).items()}
+        sized = [grower.at(scales) for grower in self._growers]
         sizes = {name: size for _, each in sized for name, size in each.items()}
         return Layout(n, self.reading, [part for part, _ in sized], sizes)
 
-    def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> _Rows | _Counts | _Held:
+    def along(self, ray: Ray) -> "TemplateGrowth":
+        other = copy.copy(self)
+        other._ray = ray
+        other.first = other.at(ray.n)
+        return other
+
+    def _arm_of_each_row(self, arms: Any) -> np.ndarray | None:
+        if not isinstance(arms, str):
+            return None if arms is None else arm_labels(arms)
+        data = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
+        if (name := resolve_name(arms, list(data))) is None:
+            raise ModelError(f"arms={arms!r} is not among {list(data)}. Name a pm.Data, or give a label for each row.")
+        return arm_labels(data[name], arms)
+
+    def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> Rows | Counts | Held:
         model, first = self.frozen.model, group[0]
         trials = trials_of(first)
         if not self._censoring:
@@ -144,7 +124,7 @@ class TemplateGrowth:
         if isinstance(grow, str) and grow in model.dim_lengths:
             dims = [model.named_vars_to_dims.get(each.name) or () for each in group]
             if not any(grow in each for each in dims):
-                return _Held(whole_part(self._parameters, group))
+                return Held(whole_part(self._parameters, group))
             axis = next(each.index(grow) for each in dims if grow in each)
             return self._by_rows([dataclasses.replace(each, axis=axis) for each in group])
         if grow == "trials":
@@ -155,13 +135,13 @@ class TemplateGrowth:
                 self._refuse_rows_or_trials(first, trials)
         else:
             if not set(self._named(grow)) & {each.name for each in group}:
-                return _Held(whole_part(self._parameters, group))
+                return Held(whole_part(self._parameters, group))
             by_trials = trials is not None and not first.batch_shape
         if not by_trials:
             return self._by_rows([as_one_row(each) for each in group])
         part = whole_part(self._parameters, group, [] if trials is None else [trials])
         per = " in each row" if trials is not None and trials.data.size < np.prod(first.batch_shape) else ""
-        return _Held(part) if trials is None else _Counts(part, trials, {}, f"trials of {first.name}{per}")
+        return Held(part) if trials is None else Counts(part, trials, {}, f"trials of {first.name}{per}", self._labels)
 
     def _named(self, grow: str | Sequence[str]) -> list[str]:
         observed = [rv.name for rv in self.frozen.model.observed_RVs]
@@ -186,15 +166,15 @@ class TemplateGrowth:
             f'For more rows with as many trials each, pass grow=["{observed.name}"].'
         )
 
-    def _by_data(self, group: list[Observed], counts: Variable) -> _Counts | _Held:
+    def _by_data(self, group: list[Observed], counts: Variable) -> Counts | Held:
         opened = [constant for constant, source in self.sources.items() if among([counts], [source])]
         part = whole_part(self._parameters, group, opened)
         if not part.inputs:
-            return _Held(part)
+            return Held(part)
         kind = "trials" if trials_of(group[0]) is not None else "units"
-        return _Counts(part, counts, self.sources, f"{kind} in {counts.name}")
+        return Counts(part, counts, self.sources, f"{kind} in {counts.name}", self._labels)
 
-    def _by_rows(self, group: list[Observed]) -> _Rows:
+    def _by_rows(self, group: list[Observed]) -> Rows:
         known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
         part = row_part(self._parameters, group, known)
         names = listed([each.name for each in group])
@@ -208,7 +188,7 @@ class TemplateGrowth:
                 f"A predictor of {names} is its own value in an earlier row, which a simulated study would "
                 "treat as fixed. Write the series with pm.AR or as a CustomDist. " + FUNCTION_FORM
             )
-        return _Rows(part, self._source(part, known), self._named_rows(part))
+        return Rows(part, self._source(part, known), self._named_rows(part), self._labels)
 
     def _named_rows(self, part: Part) -> dict[str, np.ndarray] | None:
         behind = ancestors([self.sources[constant] for constant, _ in part.origins])
@@ -219,7 +199,7 @@ class TemplateGrowth:
             return None
         return {x.name: rows[x.name] for x in varying}
 
-    def _source(self, part: Part, known: list[Variable]) -> RowSource:
+    def _source(self, part: Part, known: list[Variable]) -> RowTable | RowGenerator:
         if not any(constant in known for constant, _ in part.origins):
             return RowTable(part.columns, part.template_rows)
         columns = ColumnMap(part, self.sources, self._given)

@@ -94,7 +94,7 @@ class Asymptotics:
     def n(self, eps: float, k: float = 2) -> float:
         """The size (1 + k gamma) mean / eps², not rounded. It ignores the analysis prior, so it suits small eps."""
         criterion = VPVC(eps, k)
-        return float(criterion.level(self._limit.law).max() / criterion.bound)
+        return float(criterion.reduce(self._limit.law).max() / criterion.bound)
 
     def k_star(self, truth: Any) -> Estimate:
         """The least k that succeeds at these true values.
@@ -148,8 +148,8 @@ class Asymptotics:
         law = self._limit.law
         if not self._sd.any():
             return "the precision of a large study does not depend on the true values (γ = 0)"
-        threshold = float(criterion.level(law).max())
-        gamma = np.ravel(self.gamma)[np.argmax(criterion.level(law))]
+        threshold = float(criterion.reduce(law).max())
+        gamma = np.ravel(self.gamma)[np.argmax(criterion.reduce(law))]
         ranges = [_in_words(*each) for each in self._limit.above(threshold)]
         where = " or ".join(ranges) if ranges else "several true values are extreme together"
         others = ", the others being typical" if ranges and len(self._limit.around_prior_mean(0.0)) > 1 else ""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymc_samplesize.kl.rules import Interval
+from pymc_samplesize.results.plottable import Plottable
 
 VERDICTS = {
     "consistent": "the credible interval lies inside the KL region.",
@@ -17,7 +18,7 @@ VERDICTS = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Check:
+class Check(Plottable):
     """The result of ``pss.check``. Where the target has several elements, figures are arrays over ``targets``.
 
     Attributes

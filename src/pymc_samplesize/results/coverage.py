@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pymc_samplesize.kl.rules import Rule
+from pymc_samplesize.results.plottable import Plottable
 
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 DATASETS = 2000
@@ -13,7 +14,7 @@ DATASETS = 2000
 _RISK = 0.05
 
 
-class Coverage:
+class Coverage(Plottable):
     """The result of ``Design.coverage``. Arrays have one entry for each true value.
 
     Attributes

@@ -1,14 +1,21 @@
 """Simulation results as xarray objects. xarray is imported on use, as closed-form plans do not need it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from pymc_samplesize.criteria import Criterion, Law
+from pymc_samplesize.errors import ModelError
 
 if TYPE_CHECKING:
     import xarray as xr
 
 PRECISION_FIELDS = ("u2_mean", "u2_sd", "u2_mean_se", "u2_sd_se")
+DRAWS = 1000
+_MOST_ROWS, _MOST_PREDICTED = 2**21, 2**22
 
 
 def precision_table(sizes: Sequence[int], targets: Sequence[str], figures: np.ndarray) -> "xr.Dataset":
@@ -16,7 +23,7 @@ def precision_table(sizes: Sequence[int], targets: Sequence[str], figures: np.nd
     import xarray as xr
 
     fields = {name: (("n", "target"), figures[:, i]) for i, name in enumerate(PRECISION_FIELDS)}
-    return _without_single_target(xr.Dataset(fields, coords={"n": list(sizes), "target": list(targets)}))
+    return without_single_target(xr.Dataset(fields, coords={"n": list(sizes), "target": list(targets)}))
 
 
 def success_table(sizes: Any, eps: Any, rates: np.ndarray, errors: np.ndarray) -> "xr.DataArray":
@@ -28,6 +35,63 @@ def success_table(sizes: Any, eps: Any, rates: np.ndarray, errors: np.ndarray) -
     return table.squeeze([name for name, given in (("n", sizes), ("eps", eps)) if not np.ndim(given)])
 
 
+def estimates(name: str, sizes: Any, figures: Sequence[tuple[float, float]]) -> "xr.DataArray":
+    """One value and its standard error for each size. A size that was given as one number is no axis."""
+    import xarray as xr
+
+    values, errors = np.transpose(figures)
+    table = xr.DataArray(values, {"n": np.ravel(sizes).astype(int), "se": ("n", errors)}, "n", name=name)
+    return table if np.ndim(sizes) else table.squeeze("n")
+
+
+def curve_table(
+    criterion: Criterion, sizes: Sequence[int], figures: Sequence[tuple[float, float, Law]]
+) -> "xr.Dataset":
+    """From the criterion's figure, its standard error and the statistic's law, at each size."""
+    import xarray as xr
+
+    values, errors, laws = zip(*figures, strict=True)
+    spread = np.sort([[criterion.shown(law.quantile(p).max()) for p in (0.05, 0.5, 0.95)] for law in laws]).T
+    columns = zip(("achieved", "achieved_se", "lower", "median", "upper"), (values, errors, *spread), strict=True)
+    return xr.Dataset({name: ("n", np.array(x)) for name, x in columns}, {"n": list(sizes)})
+
+
+def _group(
+    values: Mapping[str, np.ndarray],
+    leading: Sequence[str],
+    attrs: Mapping[str, Any],
+    dims: Mapping[str, Sequence[str]] | None = None,
+    coords: Mapping[str, Any] | None = None,
+) -> "xr.Dataset":
+    """A group as ArviZ makes them. A slash cannot stand in a name there, so it becomes a bar."""
+    import xarray as xr
+
+    def axes(name: str, x: np.ndarray) -> list[str]:
+        own = (dims or {}).get(name) or (f"{name}_dim_{i}" for i in range(np.ndim(x) - len(leading)))
+        return [*leading, *(dim.replace("/", "|") for dim in own)]
+
+    group = xr.Dataset({name.replace("/", "|"): (axes(name, x), x) for name, x in values.items()})
+    known = {dim.replace("/", "|"): labels for dim, labels in (coords or {}).items()}
+    labels = {dim: _plain(known.get(str(dim), range(size))) for dim, size in group.sizes.items()}
+    usual = {
+        "created_at": datetime.now(UTC).isoformat(),
+        "creation_library": "pymc-samplesize",
+        "creation_library_version": version("pymc-samplesize"),
+        "inference_library": "pymc-samplesize",
+        "inference_library_version": version("pymc-samplesize"),
+    }
+    return group.assign_coords(labels).assign_attrs(
+        usual | dict(attrs) | ({"sample_dims": list(leading)} if leading else {})
+    )
+
+
+def _plain(labels: Any) -> np.ndarray:
+    """Labels that netCDF can hold: numbers, or else text."""
+    labels = list(labels)
+    are_numbers = all(isinstance(x, int | float | np.number) for x in labels)
+    return np.array(labels if are_numbers else list(map(str, labels)))
+
+
 def simulation_tree(
     *,
     n: int,
@@ -35,28 +99,60 @@ def simulation_tree(
     truth: Mapping[str, np.ndarray],
     summaries: Mapping[str, np.ndarray],
     statistics: Mapping[str, np.ndarray],
+    priors_agree: bool,
     dims: Mapping[str, Sequence[str]] | None = None,
     coords: Mapping[str, Any] | None = None,
 ) -> "xr.DataTree":
     """Label simulated studies. Every array leads with the data set; ``summaries`` then have the target."""
     import xarray as xr
 
-    def axes(name: str, values: np.ndarray) -> list[str]:
-        return ["dataset", *((dims or {}).get(name) or (f"{name}_dim_{i}" for i in range(values.ndim - 1)))]
-
-    prior = xr.Dataset({name.replace("/", "|"): (axes(name, x), x) for name, x in truth.items()})
-    summary = xr.Dataset({name: (("dataset", "target"), x) for name, x in summaries.items()})
+    attrs = {"n": n}
+    summary = _group(summaries, ["dataset"], attrs, dict.fromkeys(summaries, ("target",)), {"target": targets})
     groups = {
-        "prior": prior.assign_coords({dim: list(x) for dim, x in (coords or {}).items() if dim in prior.dims}),
-        "posterior_summary": _without_single_target(summary.assign_coords(target=list(targets))),
-        "sample_stats": xr.Dataset({name: ("dataset", x) for name, x in statistics.items()}),
+        "prior": _group(truth, ["dataset"], attrs, dims, coords),
+        "posterior_summary": without_single_target(summary),
+        "sample_stats": _group(statistics, ["dataset"], attrs),
     }
-    attrs = {"n": n, "creation_library": "pymc-samplesize", "sample_dims": ["dataset"]}
-    index = np.arange(summary.sizes["dataset"])
-    return xr.DataTree.from_dict(
-        {name: group.assign_coords(dataset=index).assign_attrs(attrs) for name, group in groups.items()}
-    )
+    if priors_agree:
+        # ArviZ takes no weights, so keep each study with a chance in proportion to its own.
+        weights = statistics["weight"]
+        ranks = summaries["rank"][np.random.default_rng(0).random(len(weights)) * weights.max() < weights]
+        groups["prior_sbc"] = _group(dict(zip(targets, ranks.T[:, None], strict=True)), ["chain", "draw"], attrs)
+    return xr.DataTree.from_dict(groups)
 
 
-def _without_single_target(dataset: "xr.Dataset") -> "xr.Dataset":
+def refuse_too_many_rows(rows: int) -> None:
+    if rows > _MOST_ROWS:
+        raise ModelError(f"A study is written out row by row up to {_MOST_ROWS:,} rows, and this one has {rows:,}.")
+
+
+def predictive_draws(values: int) -> int:
+    """How many draws of each chain get predictions, for a study with this many observed values."""
+    return int(np.clip(_MOST_PREDICTED // values, 2, DRAWS))
+
+
+def study_tree(
+    *,
+    posterior: Mapping[str, np.ndarray],
+    observed: Mapping[str, np.ndarray],
+    constants: Mapping[str, np.ndarray],
+    predictive: Mapping[str, np.ndarray],
+    truth: Mapping[str, np.ndarray],
+    attrs: Mapping[str, Any],
+    dims: Mapping[str, Sequence[str]] | None = None,
+    coords: Mapping[str, Any] | None = None,
+) -> "xr.DataTree":
+    import xarray as xr
+
+    groups = {
+        "posterior": _group(posterior, ["chain", "draw"], attrs, dims, coords),
+        "posterior_predictive": _group(predictive, ["chain", "draw"], attrs),
+        "observed_data": _group(observed, [], attrs),
+        "constant_data": _group(constants, [], attrs),
+        "truth": _group(truth, [], attrs, dims, coords),
+    }
+    return xr.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
+
+
+def without_single_target(dataset: "xr.Dataset") -> "xr.Dataset":
     return dataset.squeeze("target") if dataset.sizes["target"] == 1 else dataset

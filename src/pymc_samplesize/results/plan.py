@@ -1,19 +1,23 @@
 """The answer to "how much data do I need?"."""
 
-import math
-import textwrap
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import arguments
-from pymc_samplesize.criteria import APVC, Criterion
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.results import prose
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
 
     from pymc_samplesize.results.verification import Verification
+
+DETAILS = ("n_apvc", "achieved", "interval_length", "kl_sizes", "protection", "description")
+TABLES = ("simulations", "curve", "costs")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -23,20 +27,27 @@ class Plan:
     Attributes
     ----------
     n : int
-        The smallest size from which the criterion keeps holding.
+        The smallest size from which every criterion keeps holding, or the largest within the budget.
     n_interval : tuple of int
         A 95% interval for the Monte Carlo error in ``n``. Both ends equal ``n`` where it is exact.
-    n_apvc : int or None
-        The size at which the goal is met on average, or None where that cannot be given.
     unit : str
         What ``n`` counts.
+    criteria, n_by_criterion : tuple
+        What was asked for, and the size that each needs on its own. Those far from binding are found only to 5%.
+    criterion, binding_target
+        The criterion, and the element of the target, that decide ``n``.
     sizes : dict
-        The size of each observed variable at ``n``.
+        The size of each observed variable at ``n``: the number to enrol.
+    arms, completers : dict
+        The number to enrol in each named arm, and with dropout, the number expected to complete.
+    allocation, cost, budget
+        Under a cost: each size that it depends on, the total, and any budget.
     expected_events : dict
         The expected number of rows that are not censored, for each censored variable.
     success_probability, success_se : float
-        The chance that one study of size ``n`` meets the goal for every element of the target, and its
-        standard error.
+        The chance that one study of size ``n`` meets every goal for every element, and its standard error.
+    ceiling : float or None
+        The assurance of an endless study, where that is the criterion.
     engine : str
         The engine that fitted most data sets.
     diagnostics : dict
@@ -45,100 +56,155 @@ class Plan:
         What was checked, in words.
     notes : tuple of str
         What else the analyst should know before quoting ``n``.
+    seed : int
+        As ``random_seed``, it gives this plan again.
     """
 
+    criteria: tuple[Criterion, ...]
+    n_by_criterion: tuple[int, ...]
     criterion: Criterion
     target: str
+    binding_target: str
     n: int
     n_interval: tuple[int, int]
-    n_apvc: int | None
     unit: str
     sizes: Mapping[str, int]
+    arms: Mapping[str, int] = field(default_factory=dict)
+    completers: Mapping[str, float] = field(default_factory=dict)
+    allocation: Mapping[str, int] = field(default_factory=dict)
+    cost: float | None = None
+    budget: float | None = None
     expected_events: Mapping[str, float] = field(default_factory=dict)
     success_probability: float
     success_se: float
+    ceiling: float | None = None
     engine: str
     diagnostics: Mapping[str, Any]
     checks: str
     notes: tuple[str, ...] = ()
-    make_simulations: Callable[[], "xr.DataTree"] = field(compare=False)
-    make_interval_length: Callable[[], float] = field(compare=False)
-    make_kl_sizes: Callable[[], Mapping[str, Any] | None] = field(default=lambda: None, compare=False)
-    make_protection: Callable[[], str | None] = field(default=lambda: None, compare=False)
-    verifier: Callable[[int, int], "Verification"] | None = field(default=None, compare=False)
+    seed: int
+    # What most callers never look at is worked out when it is first wanted.
+    makers: Mapping[str, Callable[..., Any]] = field(compare=False)
+    _made: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
-    @cached_property
-    def simulations(self) -> "xr.DataTree":
-        """The simulated studies behind the plan, laid out as by ``Design.simulate``."""
-        return self.make_simulations()
+    def _detail(self, name: str) -> Any:
+        if name not in self._made:
+            self._made[name] = self.makers[name]() if name in self.makers else None
+        return self._made[name]
 
-    @cached_property
-    def protection(self) -> str | None:
-        """What the margin protects against, or None where the model has no large-n limit to say it with."""
-        return self.make_protection()
+    def _live(self, name: str) -> Callable[..., Any]:
+        if name not in self.makers:
+            raise ValueError(
+                f"This plan has no PyMC model, which {name} needs. Make it with pss.Design(model, target)."
+            )
+        return self.makers[name]
 
-    @cached_property
+    @property
+    def n_apvc(self) -> int | None:
+        """The size at which a goal for the posterior SD is met on average, or None where that cannot be given."""
+        return self._detail("n_apvc")
+
+    @property
+    def achieved(self) -> float:
+        """The eps, length, level or assurance that ``criterion`` gets at ``n``."""
+        return self._detail("achieved")
+
+    @property
     def interval_length(self) -> float:
         """The expected length of the 95% equal-tailed credible interval at ``n``, for the widest element."""
-        return self.make_interval_length()
+        return self._detail("interval_length")
 
-    @cached_property
+    @property
     def kl_sizes(self) -> Mapping[str, Any] | None:
-        """The ``"fixed"`` and ``"monitored"`` sizes at which a KL interval is as narrow as eps makes the credible one.
+        """The ``"fixed"`` and ``"monitored"`` sizes at which a KL interval is as narrow as the credible one should be.
 
         They are for a sample whose estimate is ``"at"``, the design prior's mean. None where the target does not
         determine the mean of an exponential family.
         """
-        return self.make_kl_sizes()
+        return self._detail("kl_sizes")
+
+    @property
+    def protection(self) -> str | None:
+        """What the margin protects against, or None where the model has no large-n limit to say it with."""
+        return self._detail("protection")
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        """The ``"model"`` and its ``"design_prior"`` as text, and the ``"versions"`` that made the plan."""
+        return self._detail("description")
+
+    @property
+    def simulations(self) -> "xr.DataTree":
+        """The studies behind the plan, as from ``Design.simulate``. They have weights, and a size near ``n``."""
+        return self._detail("simulations")
+
+    @property
+    def curve(self) -> "xr.Dataset":
+        """Over sizes around ``n``: what ``criterion`` has ``achieved``, and the 5, 50 and 95% points of one study."""
+        return self._detail("curve")
+
+    @property
+    def costs(self) -> "xr.Dataset | None":
+        """The ``cost``, and the ``shortfall``, which is 1 on the goal, over the first two sizes of ``allocation``."""
+        return self._detail("costs")
+
+    @property
+    def design(self) -> Any:
+        """The design, with its sizes in this plan's proportions. A loaded plan has none."""
+        return self._live("design")()
+
+    def study(self, index: int = 0) -> "xr.DataTree":
+        """One of ``simulations`` in full, as from ``Design.study``."""
+        if arguments.count("index", index, 0) >= (count := self.simulations["sample_stats"].sizes["dataset"]):
+            raise IndexError(f"The plan has {count:,} studies, so index must be below that.")
+        return self._live("study")(int(index))
 
     def verify(self, datasets: int = 20) -> "Verification":
         """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
 
         Each refit takes as long as one real analysis. Print the result, or read its ``agrees``.
         """
-        if self.verifier is None:
-            raise ValueError("This plan has no PyMC model to refit. Make it with pss.Design(model, target).")
-        return self.verifier(self.n, arguments.count("datasets", datasets, least=2))
+        return self._live("verify")(self.n, arguments.count("datasets", datasets, least=2))
+
+    def summary(self) -> "pd.DataFrame":
+        """One row for each criterion."""
+        import pandas as pd
+
+        shared = {
+            "n": self.n,
+            "n_lower": self.n_interval[0],
+            "n_upper": self.n_interval[1],
+            **{name: getattr(self, name) for name in ("unit", "success_probability", "success_se", "engine")},
+            **({} if self.cost is None else {"cost": self.cost}),
+        }
+        rows = [
+            {"target": prose.target_of(self, each), "n_alone": n, "binds": each == self.criterion, **shared}
+            for each, n in zip(self.criteria, self.n_by_criterion, strict=True)
+        ]
+        return pd.DataFrame(rows, pd.Index(list(map(repr, self.criteria)), name="criterion"))
+
+    def plot(self, kind: str = "curve", *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the criterion's ``"curve"`` against n, its ``"law"`` over studies, ``"cost"`` or ``"calibration"``."""
+        from pymc_samplesize.plots import plot
+
+        return plot(self, kind, ax=ax)
+
+    def report(self, path: str | os.PathLike) -> None:
+        """Write one self-contained HTML page."""
+        from pymc_samplesize.report.page import write
+
+        write(self, path)
+
+    def to_netcdf(self, path: str | os.PathLike) -> None:
+        """Save the plan, for ``pss.load``. The file is written whole or not at all."""
+        from pymc_samplesize.report.storage import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
-        low, high = self.n_interval
-        error = "exact" if self.engine == "exact" else f"95% Monte Carlo interval {low:,} to {high:,}"
-        goal = f"{self.criterion.goal_in_words(self.target)}, {self.criterion.assurance_in_words()}"
-        chance = f"{self.success_probability:.1%}"
-        if self.success_se >= 0.0005:
-            chance += f" (standard error {self.success_se:.1%})"
-        rows = {"Goal": f"{goal} ({type(self.criterion).__name__})"}
-        if len(self.sizes) > 1 or self.n not in self.sizes.values():
-            each = ", ".join(f"{name}: {size:,}" for name, size in self.sizes.items())
-            rows["Sizes"] = f"{sum(self.sizes.values()):,} in all ({each})" if len(self.sizes) > 1 else each
-        if self.expected_events:
-            each = ", ".join(f"{count:,.0f} in {name}" for name, count in self.expected_events.items())
-            rows["Events"] = f"expect {each}, and the rest censored"
-        rows["Success"] = f"one study of this size meets the goal with probability {chance}"
-        if not isinstance(self.criterion, APVC):
-            rows["APVC size"] = (
-                "not given: the average posterior variance is out of reach or rests on rare data sets"
-                if self.n_apvc is None
-                else f"{self.n_apvc:,} would meet the goal only on average"
-            )
-        if math.isfinite(self.interval_length):
-            rows["Interval"] = f"the 95% credible interval is expected to be {self.interval_length:.3g} long"
-        if sizes := self.kl_sizes:
-            rows["KL sizes"] = (
-                f"a frequentist 95% interval as narrow as eps implies, which needs no prior, takes {sizes['fixed']:,}, "
-                f"or {sizes['monitored']:,} if the data are watched (at {self.target} = {sizes['at']:.3g})"
-            )
-        if self.protection:
-            rows["Margin"] = self.protection
-        reason = self.diagnostics.get("reason")
-        rows["Engine"] = f"{self.engine}, because {reason}" if reason else self.engine
-        rows["Checks"] = self.checks
-        lines = [f"Sample size: n = {self.n:,} {self.unit} ({error})"]
-        lines += [_fill(text, f"  {label + ':':<11}") for label, text in rows.items()]
-        for note in self.notes:
-            lines += ["", *(line if line.startswith(" ") else _fill(line) for line in note.splitlines())]
-        return "\n".join(lines)
+        return prose.as_text(prose.headline(self), prose.facts(self), self.notes)
 
+    def _repr_html_(self) -> str:
+        from pymc_samplesize.report.page import card
 
-def _fill(text: str, label: str = "") -> str:
-    return textwrap.fill(text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False)
+        return card(prose.headline(self), prose.facts(self), self.notes)

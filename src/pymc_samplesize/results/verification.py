@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from pymc_samplesize.results.plottable import Plottable
+
 _SLIGHT = 0.05
 
 
 @dataclass(frozen=True, repr=False)
-class Verification:
+class Verification(Plottable):
     """The result of ``Plan.verify``.
 
     Attributes

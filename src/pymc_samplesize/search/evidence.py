@@ -1,44 +1,72 @@
 """What a plan reports about the studies behind it."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.optimize import brentq
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.fits import ENGINE_NAMES
+from pymc_samplesize.errors import ModelError
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.root import Root, crossing_level
-from pymc_samplesize.simulation.block import forms
-from pymc_samplesize.simulation.law import standard_error
-from pymc_samplesize.simulation.studies import Results, Studies
+from pymc_samplesize.simulation.block import Overflow, forms
+from pymc_samplesize.simulation.law import SimulatedLaw, standard_error
+from pymc_samplesize.simulation.results import Results
+from pymc_samplesize.simulation.studies import Studies
 
 
-def success(root: Root, criterion: Criterion, group: int) -> tuple[float, float]:
-    """The chance that one study of the plan's n meets the goal for every element, and its standard error."""
-    for n, results in ((root.anchor, root.results), (root.neighbour, root.paired)):
-        if n == root.n:
-            law, bound = results.law(criterion), criterion.bound
-            break
-    else:
-        # The studies were fitted at a nearby size, so scale the bound as the level changes from there to n.
-        here, there = (
-            criterion.level(x.law(criterion)).max() for x in (root.results.first(len(root.paired)), root.paired)
-        )
-        law = root.results.law(criterion)
-        bound = criterion.bound * here / crossing_level(root.anchor, here, root.neighbour, there, root.n)
-    error, _ = standard_error(lambda factors: law.reweighted(factors).all_below(bound), len(law.weights), group)
-    return min(law.all_below(bound), 1.0), float(error)
+def rescaled(law: SimulatedLaw, criterion: Criterion, shortfall: float) -> SimulatedLaw:
+    """The law with all its values scaled alike, so that the worst element has this shortfall."""
+    level = float(criterion.reduce(law).max())
+
+    def excess(log_factor: float) -> float:
+        one = SimulatedLaw(np.array([[level * math.exp(log_factor)]]), np.zeros((1, 1)), np.ones(1))
+        return float(criterion.shortfall(one)[0]) - shortfall
+
+    return law.scaled(math.exp(brentq(excess, -60, 60))) if excess(-60) < 0 < excess(60) < np.inf else law
 
 
-def interval_length(root: Root) -> float:
-    """The mean length of the 95% interval at the plan's n, for the widest element."""
+def law_near(root: Root, criterion: Criterion, n: int) -> SimulatedLaw:
+    """The law at n, from the studies at the anchor and the change from there to its neighbour."""
+    if n in (root.anchor, root.neighbour):
+        return (root.results if n == root.anchor else root.paired).law(criterion)
     level, here, there = (
-        np.average(x.fits.length, axis=0, weights=x.weights).max() ** 2
+        max(float(criterion.shortfall(x.law(criterion)).max()), 1e-300)
         for x in (root.results, root.results.first(len(root.paired)), root.paired)
     )
-    return float(np.sqrt(level * crossing_level(root.anchor, 1, root.neighbour, there / here, root.n)))
+    shortfall = crossing_level(root.anchor, level, root.neighbour, level * there / here, n)
+    return rescaled(root.results.law(criterion), criterion, shortfall)
+
+
+def success(root: Root, criteria: Sequence[Criterion], n: int, group: int) -> tuple[float, float]:
+    """The chance that one study meets every goal for every element, and its standard error."""
+    laws = [law_near(root, each, n) for each in criteria]
+    met = np.all([law.met(each.bound) for law, each in zip(laws, criteria, strict=True)], axis=(0, 2))
+    error, _ = standard_error(lambda factors: np.average(met, weights=laws[0].weights * factors), len(met), group)
+    return min(float(laws[0].weights @ met), 1.0), float(error)
+
+
+def curve(studies: Studies, root: Root, criterion: Criterion, n: int) -> xr.Dataset:
+    """The criterion from a quarter of n to twice n. Where fits or sizes are dear, at only a few sizes."""
+    engine = studies.choice(root.anchor).rung.engine
+    is_cheap = engine == "importance" and studies.setup.compiles_once
+    count = {"importance": 2048 if criterion.located else 512, "hmc": 256, "pymc": 128}[engine]
+    found = {root.neighbour: root.paired, root.anchor: root.results}
+    for share in (
+        (0.25, 0.35, 0.5, 0.7, 1, 1.45, 2) if is_cheap else (0.5, 1) if root.anchor != root.neighbour else (0.5, 1, 1.4)
+    ):
+        size = max(1, round(share * n))
+        if all(max(size / other, other / size) > 1.15 for other in found):
+            with suppress(ModelError, Overflow):
+                found[size] = studies.run(size, count)
+    laws = {size: found[size].law(criterion) for size in sorted(found)}
+    figures = [(*law.with_error(criterion.achieved, studies.truths.group), law) for law in laws.values()]
+    return labelled.curve_table(criterion, list(laws), figures)
 
 
 def diagnostics(studies: Studies, n: int, results: Results) -> dict[str, Any]:
@@ -62,7 +90,7 @@ def diagnostics(studies: Studies, n: int, results: Results) -> dict[str, Any]:
         "mode_checks": findings["mode_checks"],
         "calibration": calibration.ratio if calibration else math.nan,
         "calibration_se": calibration.error if calibration else math.nan,
-        "thinned": bool(np.isnan(fits.rank).any() and any(f.share_simulated(layout) < 1 for f in forms(layout, False))),
+        "thinned": bool(np.isnan(fits.rank).any() and any(f.share_simulated(layout) < 1 for f in forms(layout, None))),
     }
     return {name: x for name, x in found.items() if not (isinstance(x, float) and math.isnan(x))}
 
@@ -96,7 +124,7 @@ def in_words(found: dict[str, Any]) -> str:
     return "; ".join(words)
 
 
-def simulations(studies: Studies, n: int, results: Results) -> xr.DataTree:
+def simulations(studies: Studies, n: int, results: Results, criterion: Criterion | None = None) -> xr.DataTree:
     fits, parameters = results.fits, studies.setup.growth.at(n).reading.parameters
     with np.errstate(all="ignore"):
         truth = studies.true_values(n, len(results))
@@ -109,7 +137,8 @@ def simulations(studies: Studies, n: int, results: Results) -> xr.DataTree:
             "mean": fits.mean,
             "variance": fits.variance,
             "variance_mcse": np.sqrt(fits.noise),
-            "rank": fits.rank,
+            "rank": results.ranks(),
+            **({"statistic": criterion.shown(results.law(criterion).noiseless)} if criterion else {}),
         },
         statistics={
             "weight": results.weights,
@@ -117,6 +146,7 @@ def simulations(studies: Studies, n: int, results: Results) -> xr.DataTree:
             "passed": fits.ok,
             **{name: getattr(fits, name) for name in ("ess", "pareto_k", "r_hat", "divergences")},
         },
+        priors_agree=studies.setup.priors_agree,
         dims=parameters.dims,
         coords=parameters.coords,
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.newton import inverse_root, made_positive
@@ -11,11 +12,13 @@ from pymc_samplesize.model.density import Density
 from pymc_samplesize.model.layout import Layout
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.model.targets import Target
+from pymc_samplesize.posteriors.exact import Student
 from pymc_samplesize.simulation.datasets import expected_data, expected_rows
 from pymc_samplesize.simulation.law import SimulatedLaw
 
 _SIZES = np.geomspace(1, 1e18, 73)
 _ROWS_AT_ONCE = 2**20
+_GOLDEN = (5**0.5 - 1) / 2
 LOW_COUNTS = 24
 # The drift above which the rows held too few events to measure the score.
 RARE = 0.2
@@ -86,7 +89,7 @@ class Curves:
     def __init__(
         self, layout: Layout, density: Density, theta: Values, weights: np.ndarray, rng: np.random.Generator
     ) -> None:
-        reading = layout.reading
+        reading, self._labels = layout.reading, layout.reading.target.labels
         found = information(layout, density, theta, rng)
         if any(sized.part.is_count for sized in layout.parts) and len(rare := np.flatnonzero(found.drift > RARE)):
             # Counts that are nearly all 0 must be summed over, as draws would miss the events.
@@ -120,21 +123,28 @@ class Curves:
         # Rounding leaves a trace of an identified target in the directions that nothing informs.
         self._loads[(self._learnt == 0)[..., None] & (self._loads < 1e-14 * self._loads.sum(1, keepdims=True))] = 0
 
-    def statistic(self, criterion: Criterion, n: float) -> np.ndarray:
+    def statistic(self, criterion: Criterion, n: float, *, lucky: bool = False) -> np.ndarray:
+        """With ``lucky``, the posterior mean misses the truth by a standard Normal number of its SDs."""
         variance = np.einsum("bi,bit->bt", 1 / (n * self._learnt + self._known), self._loads)
-        return np.nan_to_num(criterion.statistic(self.truth, variance), nan=np.inf, posinf=np.inf)
+        luck = ndtri((np.arange(len(variance)) + 0.5) * _GOLDEN % 1)[:, None] if lucky else 0
+        values = criterion.values(Student(self.truth + luck * np.sqrt(variance), variance), self._labels)
+        return np.nan_to_num(values, nan=np.inf, posinf=np.inf)
 
-    def level(self, criterion: Criterion, n: float) -> float:
-        values = self.statistic(criterion, n)
-        return float(criterion.level(SimulatedLaw(values, np.zeros_like(values), self.weights)).max())
+    def law(self, criterion: Criterion, n: float) -> SimulatedLaw:
+        values = self.statistic(criterion, n, lucky=criterion.located)
+        return SimulatedLaw(values, np.zeros_like(values), self.weights)
 
-    def size(self, criterion: Criterion, bound: float | None = None) -> float:
-        """The n from which the predicted level stays below the bound, or infinity."""
+    def shortfall(self, criterion: Criterion, n: float) -> float:
+        return float(criterion.shortfall(self.law(criterion, n)).max())
+
+    def size(self, criterion: Criterion, shortfall: float = 1) -> float:
+        """The n from which the predicted shortfall stays below this, or infinity."""
         if not len(self.weights):
             return np.inf
-        levels = np.log([self.level(criterion, n) / (bound or criterion.bound) for n in _SIZES])
-        failing = np.flatnonzero(~(levels < 0))
-        if not len(failing) or failing[-1] == len(_SIZES) - 1:
-            return np.inf if len(failing) else 1.0
-        at = [failing[-1] + 1, failing[-1]]
-        return float(np.exp(np.interp(0, np.nan_to_num(levels[at]), np.log(_SIZES[at]))))
+        last = np.nan
+        for i in reversed(range(len(_SIZES))):
+            if not (level := np.log(self.shortfall(criterion, _SIZES[i]) / shortfall)) < 0:
+                ends = np.nan_to_num([last, level]), np.log(_SIZES[i : i + 2][::-1])
+                return np.inf if i == len(_SIZES) - 1 else float(np.exp(np.interp(0, *ends)))
+            last = level
+        return 1.0

@@ -9,8 +9,9 @@ from pymc_samplesize.search.planner import Planner
 from pymc_samplesize.simulation.block import BLOCK
 from pymc_samplesize.simulation.law import SimulatedLaw, standard_error
 from pymc_samplesize.simulation.progress import Progress
+from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.strata import Plain
-from pymc_samplesize.simulation.studies import Results, Studies, until_checks_pass
+from pymc_samplesize.simulation.studies import Studies, until_checks_pass
 
 _WANTED = np.array([0.005, 0.01])[:, None]
 # By engine: the data sets to start with, and the most to use.

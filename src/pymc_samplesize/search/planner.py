@@ -1,33 +1,43 @@
-"""From a criterion to a plan, by simulation."""
+"""From criteria to the size that each needs, by simulation."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pymc_samplesize.criteria import APVC, Criterion
+from pymc_samplesize.criteria import APVC, Assurance, Criterion, Precision, VarianceCriterion
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.model.density import NotDifferentiable
 from pymc_samplesize.model.function_form import SizeRefused
 from pymc_samplesize.results import advice
-from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.search import evidence
 from pymc_samplesize.search.root import OutOfReach, Root, RootSearch, crossing
 from pymc_samplesize.search.screen import Screen
 from pymc_samplesize.search.typical import Typical
 from pymc_samplesize.simulation.block import BLOCK, Overflow
-from pymc_samplesize.simulation.datasets import expected_events
+from pymc_samplesize.simulation.law import SimulatedLaw
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Plain, Stratified, Truths
-from pymc_samplesize.simulation.studies import Studies, until_checks_pass
+from pymc_samplesize.simulation.studies import Studies, until_checks_pass, usual_count
 
 # A prediction this far past max_n needs no fits to confirm it.
 _FAR = 10
+_ROUGH = 0.05
 _MOST_BROKEN = 1e-3
 _REFERENCE_SIZE = 10**6
 _LARGEST_SECOND_LOOK = 2**15
+
+
+@dataclass
+class Found:
+    """The size that one criterion needs, with the studies behind it, and the screen if it holds at all sizes."""
+
+    criterion: Criterion
+    root: Root
+    studies: Studies
+    screen: Screen | None
 
 
 class Planner:
@@ -60,58 +70,120 @@ class Planner:
 
     def truths(self, criterion: Criterion, n: int, progress: Progress) -> Truths:
         """Strata learnt from the screen, or else from a block of plain studies."""
-        if screen := self.screen(criterion.relative):
+        if screen := self.screen(criterion.is_relative):
             return screen.strata(criterion, screen.layout.n if self.setup.parameters_grow else n)
         pilot = Studies(self.setup, Plain(), progress)
         results, theta = pilot.run(n, BLOCK), pilot.true_values(n, BLOCK)
-        statistic = results.law(criterion).values.max(axis=1)
+        guide = (
+            criterion if criterion.located else Precision(1.0, relative=criterion.is_relative, target=criterion.target)
+        )
+        statistic = results.law(guide).values.max(axis=1)
         return Stratified(theta, results.weights, statistic, self.setup.lasting, criterion.moments)
 
-    def size(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Root:
-        """The search alone, without the rest of a plan."""
-        return self._searched(criterion, rtol, max_n, progress, lambda studies, root, screen: root)
+    def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress) -> list[Found]:
+        """Only those that may bind are found to the full precision."""
+        if len(criteria) == 1 or rtol >= _ROUGH:
+            return [self._find(each, rtol, max_n, progress) for each in criteria]
+        rough = self.find(criteria, _ROUGH, max_n, progress)
+        surely = max(found.root.interval[0] for found in rough)
+        return [
+            self._find(x.criterion, rtol, max_n, progress) if 1.05 * x.root.interval[1] >= surely else x for x in rough
+        ]
 
-    def plan(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Plan:
-        def finish(studies: Studies, root: Root, screen: Screen | None) -> Plan:
-            apvc = self._apvc(criterion, root, rtol, max_n, progress, studies)
-            return self._plan(studies, criterion, root, screen, apvc)
-
-        return self._searched(criterion, rtol, max_n, progress, finish)
-
-    def _searched[T](
-        self, criterion: Criterion, rtol: float, max_n: int, progress: Progress, finish: Callable[..., T]
-    ) -> T:
+    def _find(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Found:
+        self.refuse(criterion)
         start, settled, screen = self._first_guess(criterion, max_n)
 
-        def search(studies: Studies) -> T:
-            return finish(studies, self._root(studies, criterion, start, settled, rtol, max_n, screen), screen)
+        def search(studies: Studies) -> Found:
+            return Found(
+                criterion, self._root(studies, criterion, start, settled, rtol, max_n, screen), studies, screen
+            )
 
         return until_checks_pass(self.setup, self.truths(criterion, start, progress), progress, search)
 
+    def measure(self, criterion: Criterion, n: int, progress: Progress) -> Found:
+        """Studies of a given size."""
+
+        def work(studies: Studies) -> Found:
+            results = studies.checked(n, usual_count(studies, n))
+            studies.refuse_unbounded(n, criterion)
+            return Found(criterion, Root.at(n, results), studies, None)
+
+        self.refuse_unmeasurable(criterion)
+        if screen := self.screen(criterion.is_relative):
+            screen.refuse_infinite_level(criterion, n)
+        return until_checks_pass(self.setup, self.truths(criterion, n, progress), progress, work)
+
+    @cached_property
+    def _true_targets(self) -> np.ndarray:
+        layout = self.setup.growth.first
+        prior, target = self.setup.prior(layout), layout.reading.target
+        is_quick = all(map(prior.parameters.draws_quickly, prior.parameters.names))
+        count = int(np.clip(4e6 // prior.parameters.size, 4000, 200_000)) if is_quick else 4000
+        return target(prior.parameters.to_z(prior.draw(count, self.setup.rng(21))))[:, : len(target.labels)]
+
+    def ceiling(self, criterion: Assurance) -> np.ndarray:
+        return np.where(criterion.applies_to(self.setup.labels), criterion.ceiling(self._true_targets), 1)
+
+    def refuse_unmeasurable(self, criterion: Criterion) -> None:
+        if criterion.share == 1:
+            raise ModelError(
+                f"{criterion!r} asks about every possible outcome, which simulation cannot show. "
+                "Ask for nearly all of them, as with probability=0.95."
+            )
+        self.refuse_discrete(criterion)
+
+    def refuse_discrete(self, criterion: Criterion) -> None:
+        chosen = criterion.applies_to(self.setup.labels)
+        if not isinstance(criterion, VarianceCriterion):
+            reading = self.setup.growth.first.reading
+            parameters = reading.parameters
+            z = parameters.to_z(parameters.probes)
+            nudged = z + 1e-4 * self.setup.rng(21).normal(size=z.shape)
+            for name in parameters.discrete:
+                nudged[:, parameters.slices[name]] = z[:, parameters.slices[name]]
+            if (reading.target(nudged) == reading.target(z))[:-1, : len(chosen)].all(axis=0)[chosen].any():
+                raise ModelError(
+                    f"{self._target} is discrete, and {type(criterion).__name__} needs a continuous target here. "
+                    "Use a continuous one behind it, or APVC, VPVC or Precision."
+                )
+
+    def refuse(self, criterion: Criterion) -> None:
+        """Refuse what no search could answer."""
+        self.refuse_unmeasurable(criterion)
+        if isinstance(criterion, Assurance) and not self.setup.is_misspecified:
+            advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
+
     def _first_guess(self, criterion: Criterion, max_n: int) -> tuple[int, float, Screen | None]:
         """Where to start, the size by which the level has settled, and the screen if it holds at all sizes."""
-        setup, screen = self.setup, self.screen(criterion.relative)
-        first = setup.growth.first.n
+        setup, screen = self.setup, self.screen(criterion.is_relative)
+        first, never = setup.growth.first.n, np.inf if criterion.located else 0
         if screen is None:
-            return min(max_n, first if setup.parameters_grow else int(np.clip(first, 30, 400))), 10**5, None
+            return min(max_n, first if setup.parameters_grow else int(np.clip(first, 30, 400))), 10**5 + never, None
         screen.refuse_infinite_level(criterion, min(max_n, screen.plain.size(criterion)))
         if setup.parameters_grow:
-            guess = first * screen.curves(criterion).level(criterion, first) / criterion.bound
-            return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first, None
+            guess = first * screen.curves(criterion).shortfall(criterion, first)
+            return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first + never, None
         size = screen.curves(criterion).size(criterion)
         if not setup.growth.proportional and size > 8 * first and not all(s.part.whole for s in screen.layout.parts):
-            screen = self.screen(criterion.relative, int(min(size, _LARGEST_SECOND_LOOK))) or screen
+            screen = self.screen(criterion.is_relative, int(min(size, _LARGEST_SECOND_LOOK))) or screen
             size = screen.curves(criterion).size(criterion)
-        curves = screen.curves(criterion)
-        floor = curves.level(criterion, 1e18)
-        typical_floor = np.median(screen.plain.statistic(criterion, 1e18).max(axis=1))
-        is_identified = typical_floor < 1e-3 * np.median(screen.plain.statistic(criterion, 1e6).max(axis=1))
-        if size > _FAR * max_n and is_identified:
-            notes = screen.notes(criterion, size, self._pilot_rows)
-            raise advice.past_limit(criterion, self._target, max_n, size, curves.level(criterion, max_n), notes)
-        if not is_identified and floor > 1e100:
+        curves, probe = (
+            screen.curves(criterion),
+            Precision(1.0, relative=criterion.is_relative, target=criterion.target),
+        )
+        typical_floor = np.median(screen.plain.statistic(probe, 1e18).max(axis=1))
+        if typical_floor < 1e-3 * np.median(screen.plain.statistic(probe, 1e6).max(axis=1)):
+            # Near its ceiling, a few draws can put an assurance out of reach that is not.
+            if size > _FAR * max_n and not criterion.located:
+                notes = screen.notes(criterion, size, self._pilot_rows)
+                reached = criterion.achieved(curves.law(criterion, max_n))
+                raise advice.past_limit(criterion, self._target, max_n, size, reached, notes)
+            return int(np.clip(size if size < np.inf else 1e4, 1, max_n)), np.inf, screen
+        guide = criterion if isinstance(criterion, VarianceCriterion) else probe
+        if (floor := curves.shortfall(guide, 1e18)) > 1e100:
             raise Unreachable(f"Neither the data nor the prior pin down {self._target}: it is not identified.")
-        settled = np.inf if is_identified else max(30.0, curves.size(criterion, 1.05 * floor))
+        settled = max(30.0, curves.size(guide, 1.05 * floor))
         return int(np.clip(min(size, settled), 1, max_n)), settled, screen
 
     def _root(
@@ -124,40 +196,38 @@ class Planner:
         max_n: int,
         screen: Screen | None,
     ) -> Root:
+        def law(n: int) -> SimulatedLaw:
+            return studies.run(n, BLOCK * (8 if studies.choice(n).rung.engine == "importance" else 1)).law(criterion)
+
         search = RootSearch(studies, criterion, max_n, settled)
         try:
             return search.find(start, rtol)
         except OutOfReach as reach:
             if reach.floor is not None:
-                raise Unreachable(self._floor_in_words(criterion, reach.floor)) from None
+                last = law(reach.n) if criterion.located else evidence.rescaled(law(reach.n), criterion, reach.floor)
+                raise advice.floor(criterion, self._target, self.setup.growth.unit, criterion.achieved(last)) from None
             predicted = screen.curves(criterion).size(criterion) if screen else 0
             needed = predicted if max_n < predicted < np.inf else max(reach.needed, max_n + 1)
             notes = screen.notes(criterion, needed, self._pilot_rows) if screen else []
-            raise advice.past_limit(criterion, self._target, max_n, needed, reach.level, notes) from None
+            raise advice.past_limit(
+                criterion, self._target, max_n, needed, criterion.achieved(law(max_n)), notes
+            ) from None
         except SizeRefused as error:
             if not search.levels or search.levels[n := max(search.levels)] < 1:
                 raise
-            best = criterion.eps * np.sqrt(search.levels[n])
-            raise Unreachable(f"{error} The best eps reached is about {best:.3g}, at n = {n:,}.") from error
+            best = f"The best {criterion.figure} reached is about {criterion.achieved(law(n)):.3g}, at n = {n:,}."
+            raise Unreachable(f"{error} {best}") from error
 
-    def _floor_in_words(self, criterion: Criterion, floor: float) -> str:
-        return (
-            f"No number of {self.setup.growth.unit} gives eps={criterion.eps:g} for {self._target}: under "
-            f"{type(criterion).__name__}, the best that can be reached is about {np.sqrt(floor):.3g}. The data "
-            "cannot pin the target down. It may not be identified, have several modes, or depend on a number of "
-            "groups that is held fixed. Raise eps, choose another target, or add groups with grow=."
-        )
-
-    def _apvc(
-        self, criterion: Criterion, root: Root, rtol: float, max_n: int, progress: Progress, studies: Studies
-    ) -> int | None:
-        """The size that meets the goal on average, to half the precision of the main answer."""
-        on_average = APVC(criterion.eps, relative=criterion.relative)
-        if criterion.level(law := root.results.law(criterion)).tolist() == law.mean().tolist():
+    def on_average(self, found: Found, rtol: float, max_n: int, progress: Progress) -> int | None:
+        """The size that meets a variance criterion's goal on average, to half the precision of the main answer."""
+        criterion, root, studies = found.criterion, found.root, found.studies
+        if not isinstance(criterion, VarianceCriterion) or root.anchor == root.neighbour:
+            return None
+        on_average = APVC(criterion.eps, relative=criterion.relative, target=criterion.target)
+        if criterion.reduce(law := root.results.law(criterion)).tolist() == law.mean().tolist():
             return root.n
         here, there = (
-            x.law(on_average).mean().max() / criterion.bound
-            for x in (root.results.first(len(root.paired)), root.paired)
+            on_average.shortfall(x.law(on_average)).max() for x in (root.results.first(len(root.paired)), root.paired)
         )
         start = max(crossing(root.anchor, here, root.neighbour, there), root.anchor * min(here, 1) / 4)
         try:
@@ -169,54 +239,23 @@ class Planner:
                 screen.refuse_infinite_level(on_average, root.n)
             search = RootSearch(studies, on_average, min(max_n, 100 * root.n), np.inf)
             search.levels[root.anchor] = search.level_of(studies.run(root.anchor, 2 * BLOCK))
-            found = search.find(start, max(2 * rtol, 0.02), checked=False)
+            result = search.find(start, max(2 * rtol, 0.02), checked=False)
         except (OutOfReach, Overflow, Unreachable, ModelError):
             return None
-        return found.n if found.sure else None
+        return result.n if result.sure else None
 
-    def _plan(
-        self,
-        studies: Studies,
-        criterion: Criterion,
-        root: Root,
-        screen: Screen | None,
-        apvc: int | None,
-    ) -> Plan:
-        layout = self.setup.growth.at(root.n)
-        notes = list(self.setup.growth.notes)
+    def notes(self, found: Found) -> list[str]:
+        criterion, root, screen, notes = found.criterion, found.root, found.screen, []
         if screen:
             notes += screen.notes(criterion, root.n, self._pilot_rows)
-            if screen.plain.level(criterion, 0) < criterion.bound and root.n < 30:
-                notes.append(advice.PRIOR_SUFFICES)
+            if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
+                notes.append(advice.prior_suffices(bool(screen.layout.reading.parameters.collected)))
         if not root.sure:
             notes.append(
                 f"The search stopped at its limit of {len(root.results):,} data sets, with a relative standard "
-                f"error of {root.error / root.crossing:.1%} on n. Quote the interval."
+                f"error of {root.error / max(root.crossing, 1):.1%} on n. Quote the interval."
             )
-        events: dict[str, Any] = {}
-        if any(sized.part.censored for sized in layout.parts) and not self.setup.simulator:
-            rng = self.setup.rng(7)
-            events = expected_events(layout, self.setup.prior(layout).draw(4000, rng), rng)
-        probability, error = evidence.success(root, criterion, studies.truths.group)
-        diagnostics = evidence.diagnostics(studies, root.anchor, root.results)
-        return Plan(
-            criterion=criterion,
-            target=self._target,
-            n=root.n,
-            n_interval=root.interval,
-            n_apvc=apvc,
-            unit=self.setup.growth.unit,
-            sizes=dict(layout.sizes),
-            expected_events=events,
-            success_probability=probability,
-            success_se=error,
-            engine=diagnostics["engine"],
-            diagnostics=diagnostics,
-            checks=evidence.in_words(diagnostics),
-            notes=tuple(notes),
-            make_interval_length=partial(evidence.interval_length, root),
-            make_simulations=partial(evidence.simulations, studies, root.anchor, root.results),
-        )
+        return notes
 
     def explained(self, overflow: Overflow) -> ModelError:
         """Name the priors whose draws were too extreme."""

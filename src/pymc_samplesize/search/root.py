@@ -1,4 +1,4 @@
-"""Finds where a criterion's level crosses its bound, with few sizes, then adds data sets until n is sure."""
+"""Finds where a criterion's shortfall, here called its level, crosses 1, then adds data sets until n is sure."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.simulation.block import BLOCK
 from pymc_samplesize.simulation.law import standard_error
-from pymc_samplesize.simulation.studies import Results, Studies
+from pymc_samplesize.simulation.results import Results
+from pymc_samplesize.simulation.studies import Studies
 
 # By engine: data sets for a first look at a size, the least behind an answer, and the most at rtol=0.01.
 _DATASETS = {"importance": (256, 1024, 200_000), "hmc": (256, 768, 40_000), "pymc": (128, 256, 8_000)}
@@ -18,6 +19,9 @@ _LONGEST_STEP = 16
 _NEIGHBOUR = 1.3
 _NEAR = 0.06
 _SMALL = 12
+_MOST_VALUES = 2 * 10**6
+# Sizes from here on are taken from a ladder, so that searches can share studies and compiled code.
+_LADDER_FROM = 20
 
 
 @dataclass
@@ -34,6 +38,11 @@ class Root:
     final: bool = False
     sure: bool = False
 
+    @classmethod
+    def at(cls, n: int, results: Results) -> "Root":
+        """A size that was given, and not searched for."""
+        return cls(n - 0.5, 0.0, 1, n, n, results, results, final=True, sure=True)
+
     @property
     def n(self) -> int:
         return max(1, math.floor(self.crossing) + 1)
@@ -47,10 +56,9 @@ class Root:
 
 @dataclass
 class OutOfReach(Exception):
-    """The level is still ``level`` at ``n``. ``floor`` is where it is heading, if it has stopped falling."""
+    """The goal is still missed at ``n``. ``floor`` is where the level is heading, if it has stopped falling."""
 
     n: int
-    level: float
     needed: float
     floor: float | None = None
 
@@ -81,21 +89,26 @@ class RootSearch:
             visited.append(anchor)
             root = self._refine(anchor, rtol, checked, may_move=len(visited) < 8 and visited.count(anchor) == 1)
             if root.n > self._max_n and (root.final or anchor == self._max_n):
-                level = self._level(self._max_n)
-                raise OutOfReach(self._max_n, level * self._criterion.bound, root.crossing)
+                raise OutOfReach(self._max_n, root.crossing)
             if root.final:
                 return root
             anchor = self._inside(np.clip(root.crossing, anchor / 3, anchor * 3))
 
     def _inside(self, n: float) -> int:
+        if n >= _LADDER_FROM:
+            step = math.log1p(1.8 * _NEAR * self._reach)
+            n = 2 * round(math.exp(round(math.log(min(n, 1e30)) / step) * step) / 2) if n < self._max_n else n
         return int(np.clip(np.ceil(n), 1, self._max_n))
 
     def _datasets(self, n: int) -> tuple[int, int, int]:
-        return _DATASETS[self._studies.choice(n).rung.engine]
+        engine = self._studies.choice(n).rung.engine
+        first_look, least, most = _DATASETS[engine]
+        # Where the posterior lies varies far more between studies than how wide it is.
+        more = (4 if engine == "importance" else 2) if self._criterion.located else 1
+        return first_look * more, least * more, min(most, _MOST_VALUES // len(self._studies.setup.labels))
 
     def level_of(self, results: Results) -> float:
-        level = self._criterion.level(results.law(self._criterion)).max() / self._criterion.bound
-        return max(float(level), 1e-300)
+        return max(float(self._criterion.shortfall(results.law(self._criterion)).max()), 1e-300)
 
     def _level(self, n: int) -> float:
         if n not in self.levels:
@@ -139,16 +152,17 @@ class RootSearch:
         return n * math.exp(np.clip(step, -math.log(_LONGEST_STEP), math.log(_LONGEST_STEP)))
 
     def _upward(self, n: int) -> int:
-        level, bound, floor = self.levels[n], self._criterion.bound, None
+        level, floor = self.levels[n], None
         earlier = max((size for size in self.levels if size * 3 <= n), default=0)
         if earlier and n >= min(self._settled, self._max_n) and np.isfinite(level):
             # Fit floor + constant / n through the two sizes.
             floor = min(level, (n * level - earlier * self.levels[earlier]) / (n - earlier))
             if floor > 1 and floor > 0.9 * level:
-                raise OutOfReach(n, level * bound, np.inf, floor * bound)
+                raise OutOfReach(n, np.inf, floor)
         if n == self._max_n:
-            raise OutOfReach(n, level * bound, n * level)
-        return self._inside(max(self._extrapolated(n), n * 4 if floor and floor > 1 else n))
+            raise OutOfReach(n, n * level)
+        guess = self._inside(max(self._extrapolated(n), n * 4 if floor and floor > 1 else n))
+        return max(guess, n)
 
     def _past_hump(self) -> int:
         """Where one row is enough, the spread of u² may still lift the level above the bound further on."""
@@ -168,12 +182,12 @@ class RootSearch:
         return abs(root.crossing - root.anchor) <= slack * max(1, _NEAR * self._reach * root.anchor, 2 * root.error)
 
     def _neighbour(self, anchor: int, upward: bool) -> int:
-        known = [n for n in self.levels if 1.2 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL]
+        known = [n for n in self.levels if 1.18 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL]
         if known:
             return min(known, key=lambda n: abs(math.log(n / anchor)))
         step = 1 if anchor <= _SMALL else round(anchor * (_NEIGHBOUR - 1))
         upward = anchor == 1 or (upward and anchor + step <= self._max_n)
-        return anchor + step if upward else anchor - (1 if anchor <= _SMALL else round(step / _NEIGHBOUR))
+        return self._inside(anchor + step if upward else anchor - (1 if anchor <= _SMALL else round(step / _NEIGHBOUR)))
 
     def _refine(self, anchor: int, rtol: float, checked: bool, may_move: bool) -> Root:
         studies = self._studies
@@ -214,9 +228,9 @@ class RootSearch:
 
         def estimate(factors: np.ndarray) -> float:
             level, here, there = (
-                criterion.level(law.reweighted(factors[: len(law.weights)])).clip(1e-300) for law in laws
+                criterion.shortfall(law.reweighted(factors[: len(law.weights)])).clip(1e-300) for law in laws
             )
-            pairs = zip(level / criterion.bound, level / criterion.bound * there / here, strict=True)
+            pairs = zip(level, level * there / here, strict=True)
             return max(max(crossing(anchor, a, neighbour, b) for a, b in pairs), 0.0)
 
         error, freedom = standard_error(estimate, len(results), self._studies.truths.group)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_samplesize.criteria import Criterion, Precision
+from pymc_samplesize.criteria import ALC, VPVC, WOC, Criterion, Precision, Statistic
 from pymc_samplesize.errors import ModelError, Unreachable
 from pymc_samplesize.model.density import Density
 from pymc_samplesize.model.layout import Layout
@@ -35,6 +35,7 @@ class Screen:
     def __init__(self, setup: Setup, layout: Layout, density: Density, relative: bool) -> None:
         self._setup, self.layout, self.density = setup, layout, density
         self._probe = Precision(1.0, relative=relative)
+        self._strata: dict[tuple, Stratified] = {}
         self.typical = Typical(setup, layout)
         self._prior = self.typical.prior
         size = layout.reading.parameters.size
@@ -89,7 +90,17 @@ class Screen:
         return list(dict.fromkeys(tail.marginal.name for tail, _ in self._heavy)) if criterion.moments else []
 
     def strata(self, criterion: Criterion, n: float, *, measurable: bool = False) -> Stratified:
-        """With ``measurable``, no attention goes to values at which events are too rare to measure the score."""
+        """With ``measurable``, no attention goes to values at which events are too rare to measure the score.
+
+        Where they can, criteria and nearby sizes get the same strata, so that they can share their studies.
+        """
+        if not criterion.located and not criterion.is_relative and not self._heavy:
+            criterion = VPVC(1.0, target=criterion.target)
+        if (key := (criterion, 4.0 ** round(np.log2(n) / 2), measurable)) not in self._strata:
+            self._strata[key] = self._learn_strata(*key)
+        return self._strata[key]
+
+    def _learn_strata(self, criterion: Criterion, n: float, measurable: bool) -> Stratified:
         curves, tails = self.curves(criterion), []
         for (tail, parts), (_, along) in zip(self._tail_parts(criterion, n), self._heavy, strict=False):
             # Go one step beyond the last depth that still adds to the moments.
@@ -103,10 +114,11 @@ class Screen:
 
     def _tail_parts(self, criterion: Criterion, n: float) -> Iterator[tuple[Tail, np.ndarray]]:
         """What each depth of each heavy tail adds to the highest moment that the criterion needs."""
+        probe = dataclasses.replace(self._probe, target=criterion.target)
         for tail, curves in self._heavy if criterion.moments else ():
             yield (
                 tail,
-                _DEPTHS[curves.usable] * curves.statistic(criterion, n).max(axis=1) ** criterion.moments,
+                _DEPTHS[curves.usable] * curves.statistic(probe, n).max(axis=1) ** criterion.moments,
             )
 
     def infinite_through(self, criterion: Criterion, n: float) -> list[str]:
@@ -121,25 +133,33 @@ class Screen:
     def refuse_infinite_level(self, criterion: Criterion, n: float) -> None:
         name, kind = self.layout.reading.target.name, type(criterion).__name__
         truth = self.plain.truth
-        if criterion.moments and _takes_both_signs(self.plain.denominators):
+        if criterion.moments and criterion.order >= 1 and _takes_both_signs(self.plain.denominators):
             raise advice.no_variance(name, "under the design prior")
-        if criterion.relative and criterion.moments and _takes_both_signs(truth):
+        if criterion.is_relative and criterion.moments and _takes_both_signs(truth):
             raise Unreachable(
                 f"Under the design prior {name} can be near 0, so its relative posterior variance has no finite "
                 f"mean and no n meets {kind}. Use Precision, an absolute eps, or a design prior clear of 0."
             )
         if names := self.infinite_through(criterion, n):
-            moment = "mean" if criterion.moments == 1 else "SD"
+            moment, what = "SD" if criterion.margin else "mean", "variance" if criterion.order >= 1 else "SD"
             raise Unreachable(
                 f"The prior of {advice.listed(names)} has so heavy a tail that the {moment} of the posterior "
-                f"variance of {name} is infinite at every n, though any simulation would give a number. No n "
+                f"{what} of {name} is infinite at every n, though any simulation would give a number. No n "
                 f"meets {kind}. {self._precision_instead(criterion)} Or state the values that you expect:\n"
                 + advice.paste_line({each: self.typical.values[each] for each in names})
             )
 
+    def _most_studies(self, criterion: Criterion) -> Criterion:
+        """The same goal, for 90% of studies."""
+        if isinstance(criterion, ALC):
+            return WOC(criterion.length, criterion.level, 0.9, kind=criterion.kind, target=criterion.target)
+        if isinstance(criterion, Statistic):
+            return dataclasses.replace(criterion, k=0, probability=0.9)
+        return Precision(criterion.wanted, relative=criterion.is_relative, target=criterion.target)
+
     def _precision_instead(self, criterion: Criterion) -> str:
-        size = self.plain.size(Precision(criterion.eps, relative=criterion.relative))
-        return f"Precision(eps={criterion.eps:g}), for success in 90% of studies, needs {advice.about(size)}."
+        instead = self._most_studies(criterion)
+        return f"{instead!r}, for success in 90% of studies, needs {advice.about(self.plain.size(instead))}."
 
     def notes(self, criterion: Criterion, n: float, pilot_rows: int) -> list[str]:
         """Say which priors drive n, where it is far above what typical values need."""
@@ -148,7 +168,7 @@ class Screen:
         typical_n = self._holding(own, few).size(criterion) if own else np.inf
         heavy = self.heavy_tails(criterion)
         notes = []
-        if heavy and (n > 1.25 * self.plain.size(Precision(criterion.eps, relative=criterion.relative))):
+        if heavy and (n > 1.25 * self.plain.size(self._most_studies(criterion))):
             notes.append(
                 f"n rests on rare, extreme studies from the tail of the prior of {advice.listed(heavy)}. "
                 + self._precision_instead(criterion)

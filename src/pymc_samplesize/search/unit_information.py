@@ -1,5 +1,6 @@
 """The Fisher information of clusters, whose own latent variables are integrated out by adaptive quadrature."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -35,6 +36,7 @@ class Units:
         self.shared = np.setdiff1d(np.arange(parameters.size), entries)
         theta = {name: np.repeat(x[2:3], len(entries) + 1, axis=0) for name, x in parameters.probes.items()}
         data = simulate(layout, {name: x[:1] for name, x in theta.items()}, Form(), np.random.default_rng(0))[0]
+        data = Batch([dataclasses.replace(x, weights=1 + 0 * x.weights) for x in data.parts], data.index)
         z = parameters.to_z(theta)
         z[np.arange(1, len(z)), entries] += 0.37
         terms = self._terms(z, data)

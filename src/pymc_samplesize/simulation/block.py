@@ -1,11 +1,15 @@
 """Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pymc_samplesize.engines.fits import SUMMARIES, Fits
+from pymc_samplesize.engines.newton import inverse_root
+from pymc_samplesize.engines.quantiles import paired
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.batch import Batch
@@ -28,14 +32,17 @@ class Overflow(Exception):
     """Some true values are too extreme to simulate from, or to fit."""
 
     def __init__(self, theta: Values, what: str) -> None:
+        super().__init__(theta, what)
         self.theta, self.what = theta, what
 
 
-def forms(layout: Layout, has_simulator: bool) -> list[Form]:
+def forms(layout: Layout, simulator: object) -> list[Form]:
     """The forms to try, in order, for the data sets that the earlier ones cannot hold."""
     rows = max(sized.rows for sized in layout.parts)
     plain = [Form()] * (rows <= _MOST_ROWS)
-    if has_simulator:
+    if form := getattr(simulator, "form", None):
+        return [form] * (max(map(form.rows, layout.parts)) <= _MOST_ROWS)
+    if simulator:
         return plain
     half = max(1024, 200 * layout.reading.parameters.size)
     first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < _MOST_ROWS] or [
@@ -57,6 +64,7 @@ class Simulated:
     start: np.ndarray
     keys: np.ndarray
     share: float
+    form: Form
 
 
 class Block:
@@ -69,7 +77,7 @@ class Block:
         self.z = layout.reading.parameters.to_z(self.theta)
         self.truth = layout.reading.target(self.z)[:, : len(setup.labels)]
         self._keys = setup.rng(1, index).integers(2**62, size=BLOCK)
-        self._forms = forms(layout, setup.simulator is not None)
+        self._forms = forms(layout, setup.simulator)
 
     def sample(self, count: int) -> Simulated:
         """Up to ``count`` data sets spread over the block, all in one form, for trying engines on."""
@@ -91,7 +99,7 @@ class Block:
         for number in range(len(self._forms)):
             for simulated in self._simulate(number, pending):
                 is_final = simulated.share == 1 or number == len(self._forms) - 1
-                tried = self.fit_sample(simulated, rungs if is_final else rungs[:1], tick)
+                tried = self._fit_or_recall(simulated, rungs if is_final else rungs[:1], tick)
                 accepted = np.ones(len(simulated.positions), bool)
                 if simulated.share < 1:
                     tried, accepted = self._from_halves(simulated, tried)
@@ -100,6 +108,21 @@ class Block:
             if not len(pending):
                 return self._without_denominators(fits)
         raise self._too_large()
+
+    def _fit_or_recall(self, simulated: Simulated, rungs: Sequence[Rung], tick: Callable[[], None]) -> Fits:
+        fit = partial(self.fit_sample, simulated, rungs, tick)
+        if not (checkpoint := self._setup.shared.checkpoint):
+            return fit()
+        data = [x for tiles in simulated.data.parts for x in tiles.arrays]
+        inputs = [*data, simulated.data.index, simulated.start, simulated.keys, np.array(rungs)]
+        return checkpoint.fits(self.layout.reading, inputs, fit)
+
+    def single(self, position: int) -> Simulated:
+        """One data set, in the first form that holds it."""
+        found = (each for number in range(len(self._forms)) for each in self._simulate(number, np.array([position])))
+        if (first := next(found, None)) is None:
+            raise self._too_large()
+        return first
 
     def _too_large(self) -> ModelError:
         return ModelError(
@@ -130,7 +153,7 @@ class Block:
                 halves = np.arange(1 + (share < 1))[:, None]
                 data = data.take((at - first * chunk + size * halves).ravel())
                 keys = (self._keys[at] + (halves << 32)).ravel()
-                yield Simulated(data, at, np.tile(self.z[at], (len(halves), 1)), keys, share)
+                yield Simulated(data, at, np.tile(self.z[at], (len(halves), 1)), keys, share, form)
 
     def fit_sample(self, simulated: Simulated, rungs: Sequence[Rung], tick: Callable[[], None]) -> Fits:
         fits = Fits.blank(*self.layout.reading.target(simulated.start).shape)
@@ -165,12 +188,32 @@ class Block:
         plausible = smooth | apart.all(axis=1) | ~self._may_be_rare(simulated)
         accepted = fits.ok & other.ok & agree.all(axis=1) & plausible
         means, variances = (np.stack([getattr(x, name) for x in (fits, other)], 1) for name in ("mean", "variance"))
-        truth = self.layout.reading.target(simulated.start[:count])[:, None]
-        closer = truth + (means - truth) * np.sqrt(2 * simulated.share)
-        fits.set_from_halves(closer, variances, 1 - 2 * simulated.share)
-        fits.length = (fits.length + other.length) / 2
+        centre = self._expected_means(simulated, fits.variance)[:, None]
+        fits.set_from_halves(
+            centre + (means - centre) * np.sqrt(2 * simulated.share), variances, 1 - 2 * simulated.share
+        )
+        best = (fits.quantiles + other.quantiles).mean(axis=2) / 2
+        gap = best * np.nan_to_num(np.sqrt(fits.noise) / fits.variance / 2)[..., None]
+        fits.quantiles = paired(best, gap, -gap)
         fits.mean_noise, fits.rank = 0 * fits.mean_noise, np.nan * fits.rank
         return fits, accepted
+
+    def _expected_means(self, simulated: Simulated, variance: np.ndarray) -> np.ndarray:
+        """The truth, moved by the prior's pull. Thinning adds to the scatter about it, and not to the pull."""
+        reading, z = self.layout.reading, simulated.start[: len(variance)]
+        truth = reading.target(z)
+        with suppress(NotDifferentiable):
+            if density := self.toolbox.density:
+                root = inverse_root(-density.derivatives(z, simulated.data.take(slice(len(z))))[2])[0]
+                pull = root @ root.mT @ np.nan_to_num(density.prior_derivatives(z)[1])[..., None]
+                return reading.target(z + pull[..., 0])
+        # With no derivatives, the target's own prior stands for them all.
+        low, middle, high = np.nanquantile(
+            reading.target(reading.parameters.forward_draws[0]), [0.16, 0.5, 0.84], axis=0
+        )
+        return truth + (middle - truth) * np.where(high - low > 0, 4 * variance / (high - low) ** 2, 0).clip(0, 1) * (
+            not reading.parameters.improper
+        )
 
     def _may_be_rare(self, simulated: Simulated) -> np.ndarray:
         """Whether rows are censored, or a quarter of them have the same outcome."""

@@ -35,17 +35,19 @@ def simulate_with(simulator: Simulator, layout: Layout, theta: Values, rng: np.r
             for each in sized.part.observed
         ]
         inputs = [tiled(column, tile) for column in sized.source.rows(sized.rows, size, rng)]
-        parts.append(Tiles(tiled(np.ones((1, sized.rows)), tile, zero_padding=True), inputs, outcomes))
+        parts.append(Tiles(tiled(sized.source.seen(sized.rows, size, rng), tile, zero_padding=True), inputs, outcomes))
     return Batch(parts, np.arange(size))
 
 
 def _named_rows(sized: SizedPart) -> dict[str, np.ndarray]:
-    if sized.named is None or not isinstance(sized.source, RowTable):
+    if getattr(sized.source, "loses", False):
+        raise ModelError("dropout of trials cannot be combined with a simulator. Let the simulator lose them.")
+    if sized.named is None or not isinstance(getattr(sized.source, "base", sized.source), RowTable):
         raise ModelError(
             f"The simulator cannot be told the covariates of '{sized.part.names[0]}'. Hold each of them in a "
             "pm.Data, with covariates= a data frame or left out, or give Design a function from n to the model."
         )
-    at = 0 if sized.part.whole else sized.source.positions(sized.rows)
+    at = 0 if sized.part.whole else sized.source.positions(sized.rows)  # type: ignore[union-attr]
     return {name: rows[at] for name, rows in sized.named.items()}
 
 

@@ -133,14 +133,19 @@ def _normal_pairs(sized: SizedPart, theta: Values, rng: np.random.Generator) -> 
 
 def _drawn(sized: SizedPart, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
     part, size = sized.part, len(next(iter(theta.values())))
-    for_rows, for_outcomes = rng.spawn(2)
+    for_rows, for_outcomes, for_dropout = rng.spawn(3)
     if rows == sized.rows:
-        columns, weights = sized.source.rows(rows, size, for_rows), np.ones((1, rows))
+        columns, weights = sized.source.rows(rows, size, for_rows), sized.source.seen(rows, size, for_dropout)
     else:
         columns, weights = sized.source.weighted(sized.rows, rows, size, for_rows, repeat=True)
-    weights = tiled(weights, part.tile, zero_padding=True)
     inputs = [tiled(column, part.tile) for column in columns]
-    outcomes = part.draw(*_by_tile(theta, inputs, weights.shape[1]), for_outcomes)
+    return drawn_at(part, theta, tiled(weights, part.tile, zero_padding=True), inputs, for_outcomes)
+
+
+def drawn_at(
+    part: Part, theta: Values, weights: np.ndarray, inputs: list[np.ndarray], rng: np.random.Generator
+) -> Tiles:
+    outcomes = part.draw(*_by_tile(theta, inputs, weights.shape[1]), rng)
     return Tiles(weights, inputs, [_by_dataset(y, weights.shape[1]) for y in outcomes])
 
 
@@ -212,7 +217,7 @@ def row_log_likelihoods(layout: Layout, theta: Values, data: Batch) -> np.ndarra
         repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
         logp = sized.part.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
         by_dataset = _by_dataset(logp, tiles.count)
-        found.append(by_dataset.reshape(len(by_dataset), -1)[:, : sized.rows])
+        found.append(np.where(tiles.weights > 0, by_dataset, 0).reshape(len(by_dataset), -1)[:, : sized.rows])
     return np.concatenate(found, axis=1)
 
 

@@ -45,11 +45,23 @@ class SimulatedLaw:
         elements = np.arange(values.shape[1])
         return values[order[at.clip(max=len(values) - 1), elements], elements]
 
-    def below(self, bound: float) -> np.ndarray:
-        return self.weights @ (self._original._noiseless[0] < bound)
+    def met(self, bound: float) -> np.ndarray:
+        """Which values lie below the bound."""
+        return self.noiseless < bound
 
-    def all_below(self, bound: float) -> float:
-        return float(self.weights @ (self._original._noiseless[0] < bound).all(axis=1))
+    def below(self, bound: float) -> np.ndarray:
+        return self.weights @ self.met(bound)
+
+    def with_error(self, figure: Callable[["SimulatedLaw"], float], group: int = 1) -> tuple[float, float]:
+        error, _ = standard_error(lambda factors: figure(self.reweighted(factors)), len(self.weights), group)
+        return figure(self), float(error)
+
+    def scaled(self, factor: float) -> "SimulatedLaw":
+        return SimulatedLaw(self.values * factor, self.noise * factor**2, self.weights)
+
+    @property
+    def noiseless(self) -> np.ndarray:
+        return self._original._noiseless[0]
 
     @cached_property
     def _noiseless(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,25 +1,54 @@
-"""Fits a model to one real data set, whose posterior then serves as the true values."""
+"""Real data already in hand: a full posterior from them, and their place in each simulated study."""
+
+from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import xarray as xr
 
 from pymc_samplesize.engines.toolbox import Rung, Toolbox
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.model.batch import Batch, Tiles, tiled
 from pymc_samplesize.model.density import NotDifferentiable
+from pymc_samplesize.model.layout import Layout
+from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.setup import DataMaker
 
 _DRAWS = 8192
 
 
+def draws_of(data: Batch, toolbox: Toolbox, start: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+    """Draws of z, as (chains, draws, size), and the method that gave them."""
+    with suppress(NotDifferentiable):
+        if (z := _by_importance(toolbox, data, start, rng)) is not None:
+            return rng.permutation(z).reshape(4, -1, z.shape[1]), "importance resampling"
+    return _by_nuts(toolbox, data, start[0], rng), "MCMC"
+
+
+class WithCollected:
+    """Simulates studies, and puts the real values back for the groups that a pilot had, which come first."""
+
+    def __init__(self, collected: Mapping[str, np.ndarray], simulator: DataMaker | None) -> None:
+        self._collected, self._simulator, self.follows_model = collected, simulator, simulator is None
+
+    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
+        data = self._simulator(layout, theta, rng) if self._simulator else simulate(layout, theta, Form(), rng)[0]
+        parts = []
+        for sized, tiles in zip(layout.parts, data.parts, strict=True):
+            weights, *arrays = tiles.by_row
+            weights, outcomes = np.array(weights), [np.array(y) for y in arrays[len(tiles.inputs) :]]
+            for y, real in zip(outcomes, map(self._collected.__getitem__, sized.part.names), strict=True):
+                (y[:, 0] if sized.part.whole else y)[:, *map(slice, real.shape)] = real
+                weights[:, : len(np.atleast_1d(real))] = 1
+            tile = sized.part.tile
+            parts.append(Tiles(tiled(weights, tile), tiles.inputs, [tiled(y, tile) for y in outcomes]))
+        return Batch(parts, data.index)
+
+
 def posterior_of(data: Batch, toolbox: Toolbox, rng: np.random.Generator) -> xr.Dataset:
     parameters = toolbox.reading.parameters
-    start = parameters.to_z(parameters.probes)[-1:]
-    try:
-        z = _by_importance(toolbox, data, start, rng)
-    except NotDifferentiable:
-        z = None
-    if z is None:
-        z = _by_nuts(toolbox, data, start[0], rng)
+    z = draws_of(data, toolbox, parameters.to_z(parameters.probes)[-1:], rng)[0].reshape(-1, parameters.size)
     variables = {}
     for name, x in parameters.to_theta(z).items():
         dims = parameters.dims.get(name) or [f"{name}_dim_{i}" for i in range(x.ndim - 1)]
@@ -52,4 +81,4 @@ def _by_nuts(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Ge
             "The model could not be fitted soundly to the real data: the sampler failed its checks. "
             "Fit the pilot yourself, and pass the result of pm.sample as design_prior."
         )
-    return run[0].reshape(-1, len(start))
+    return run[0]

@@ -37,6 +37,7 @@ class Progress:
                 self._bar.update(self._task, **self._state)
 
     def close(self) -> None:
+        self._show = False
         if self._bar is not None:
             self._bar.update(self._task, refresh=True, **self._state)
             self._bar.__exit__(None, None, None)

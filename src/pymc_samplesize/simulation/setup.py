@@ -1,7 +1,8 @@
 """What every calculation on one design shares: the model at each size, its priors and its compiled code."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,34 +13,62 @@ from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.design_prior import DesignPrior
 from pymc_samplesize.model.layout import Growth, Layout, Reading
 from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.simulation.checkpoint import Checkpoint
+from pymc_samplesize.simulation.memory import Memory, token
+from pymc_samplesize.simulation.workers import Elsewhere
+from pymc_samplesize.sizes import Ray
 
 # Makes data sets in place of the model's own likelihood.
 type DataMaker = Callable[[Layout, Values, np.random.Generator], Batch]
 
-_MOST_READINGS = 8
+_MOST_READINGS = 12
+
+
+@dataclass
+class Shared:
+    """What a design's variants have in common. ``batch_size`` is the data sets in each task sent ``elsewhere``."""
+
+    engine: str
+    entropy: int
+    checkpoint: Checkpoint | None = None
+    elsewhere: Elsewhere | None = None
+    batch_size: int = 1
+    memory: Memory = field(default_factory=Memory)
+    toolboxes: dict[Reading, Toolbox] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 class Setup:
-    def __init__(
-        self,
-        growth: Growth,
-        prior_specs: Sequence[Any],
-        simulator: DataMaker | None,
-        engine: str,
-        entropy: int,
-    ) -> None:
-        self.growth, self.prior_specs, self.simulator, self.engine = growth, prior_specs, simulator, engine
-        self.entropy = entropy
-        self.labels = growth.first.reading.target.labels
-        self._priors: dict[Reading, DesignPrior] = {}
-        self._toolboxes: dict[Reading, Toolbox] = {}
-        self._lock = threading.RLock()
+    """Compiled code cannot travel, so a setup is pickled as its ``recipe``: a function, and arguments that remake it.
 
-    def varied(self, truth: Any = None, simulator: DataMaker | None = None) -> "Setup":
-        """The same design with some true values stated, or other data. It shares the compiled code."""
+    Attributes
+    ----------
+    token : hashable
+        Equal for variants of one design that simulate the same studies.
+    """
+
+    def __init__(self, growth: Growth, prior_specs: Sequence[Any], simulator: DataMaker | None, shared: Shared) -> None:
+        self.growth, self.prior_specs, self.simulator, self.shared = growth, prior_specs, simulator, shared
+        self.engine, self.entropy = shared.engine, shared.entropy
+        self.labels = growth.first.reading.target.labels
+        self.recipe: tuple | None = None
+        self.token: Hashable = object()
+        self._priors: dict[Reading, DesignPrior] = {}
+
+    def __reduce__(self) -> tuple:
+        assert self.recipe
+        return self.recipe
+
+    def varied(self, truth: Any = None, simulator: DataMaker | None = None, ray: Ray | None = None) -> "Setup":
+        """The same design with some true values stated, other data, or other proportions of its sizes."""
+        if truth is None and simulator is None and ray is None:
+            return self
         specs = [*self.prior_specs, *([] if truth is None else [truth])]
-        other = Setup(self.growth, specs, simulator or self.simulator, self.engine, self.entropy)
-        other._toolboxes, other._lock = self._toolboxes, self._lock
+        other = Setup(self.growth.along(ray) if ray else self.growth, specs, simulator or self.simulator, self.shared)
+        other.token = self.token, token(truth), token(simulator), ray
+        other.recipe = self.recipe and (Setup.varied, (self, truth, simulator, ray))
+        if truth is None:
+            other._priors = self._priors
         return other
 
     def rng(self, *key: int) -> np.random.Generator:
@@ -50,23 +79,28 @@ class Setup:
         return self._kept(
             self._priors,
             reading,
-            lambda: DesignPrior(reading.parameters, self.prior_specs, self.growth.local),
+            lambda: DesignPrior(reading.parameters, self.prior_specs, self.growth.fresh),
         )
 
     def set_hyperparameters(self, live: Mapping[str, Any], values: Mapping[str, float]) -> "Setup":
         """Change ``live`` data in place. Only the setup returned may then be used."""
         for name, value in values.items():
             live[name].set_value(np.full_like(live[name].get_value(), value))
-        for reading in self._toolboxes:
+        for reading in self.shared.toolboxes:
             reading.parameters.forget_prior()
-        return self.varied()
+        return Setup(self.growth, self.prior_specs, self.simulator, self.shared)
 
     def toolbox(self, layout: Layout) -> Toolbox:
-        return self._kept(self._toolboxes, layout.reading, lambda: Toolbox(layout.reading))
+        return self._kept(self.shared.toolboxes, layout.reading, lambda: Toolbox(layout.reading))
 
     @cached_property
     def priors_agree(self) -> bool:
         return self.simulator is None and not self.prior(self.growth.first).given
+
+    @property
+    def is_misspecified(self) -> bool:
+        """Whether the data may not follow the model, so that a posterior need not close in on the truth."""
+        return not getattr(self.simulator, "follows_model", self.simulator is None)
 
     @cached_property
     def lasting(self) -> list[str]:
@@ -90,7 +124,7 @@ class Setup:
         return len(self.lasting) < len(self.growth.first.reading.parameters.names)
 
     def _kept[T](self, store: dict[Reading, T], reading: Reading, make: Any) -> T:
-        with self._lock:
+        with self.shared.lock:
             store[reading] = store.pop(reading, None) or make()
             if len(store) > _MOST_READINGS:
                 del store[next(iter(store))]

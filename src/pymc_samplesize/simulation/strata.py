@@ -4,7 +4,8 @@ Each group of data sets takes one from each stratum of a large pool of draws, we
 share of the pool. That is unbiased however poorly the hardness is predicted, and groups are independent.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -24,12 +25,14 @@ class Truths(Protocol):
     """A way to draw weighted true values, in independent groups of ``group``."""
 
     group: int
+    token: Hashable
 
     def draw(self, prior: DesignPrior, size: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]: ...
 
 
 class Plain:
     group = 1
+    token: Hashable = "plain"
 
     def draw(self, prior: DesignPrior, size: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         return Proposal(prior).draw(size, rng)
@@ -46,7 +49,7 @@ class Stratified:
         weights: np.ndarray,
         statistic: np.ndarray,
         names: Sequence[str],
-        moments: int,
+        moments: float,
         tails: Sequence[Tail] = (),
     ) -> None:
         self._tails = tails
@@ -65,6 +68,7 @@ class Stratified:
         weights = weights[order] / weights.sum()
         mass = np.cumsum(weights * _attention(np.nan_to_num(statistic[order], posinf=0), weights, moments))
         self._edges = np.interp(np.arange(1, _GROUP) / _GROUP, mass / mass[-1], scores[order])
+        self.token: Hashable = self._slopes.tobytes(), self._edges.tobytes(), tuple(tail.depth for tail in tails)
 
     def draw(self, prior: DesignPrior, size: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         parameters = prior.parameters
@@ -98,10 +102,10 @@ class Stratified:
         return features @ self._slopes + 1e-6 * rng.random(len(features))
 
 
-def _attention(statistic: np.ndarray, weights: np.ndarray, moments: int) -> np.ndarray:
+def _attention(statistic: np.ndarray, weights: np.ndarray, moments: float) -> np.ndarray:
     """How densely to sample each value: half evenly, and half by its part in the moments, or in the top."""
     above = np.cumsum(weights[::-1])[::-1]
     distance = np.abs(statistic / (weights @ statistic + 1e-300) - 1).clip(max=1e50)
-    powers = [[], [1], [1, 2, 3]][moments]
+    powers = [[], [1], [1, 2, 3]][min(2, math.ceil(moments))]
     parts = [distance**power + 1e-12 for power in powers] or [1 / np.sqrt(above + 0.005)]
     return 1 + np.mean([part / (weights @ part) for part in parts], axis=0)

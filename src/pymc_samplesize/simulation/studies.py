@@ -1,69 +1,33 @@
-"""Runs blocks of studies on all cores, checks the fits, and keeps only their summaries."""
+"""The studies of one calculation: chooses the engine at each size, has them fitted, and checks the fits."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results import advice
 from pymc_samplesize.simulation import checks
 from pymc_samplesize.simulation.block import BLOCK, Block, forms
+from pymc_samplesize.simulation.blocks import fitted_blocks
 from pymc_samplesize.simulation.choice import Choice, choose, unreliable
-from pymc_samplesize.simulation.law import SimulatedLaw
 from pymc_samplesize.simulation.progress import Progress
+from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.strata import Truths
-from pymc_samplesize.simulation.workers import on_all_cores
+from pymc_samplesize.simulation.strata import Plain, Truths
 
 _MOST_DOUBTFUL = 0.02
-
-
-@dataclass
-class Results:
-    """Fitted studies of one size, with the target's true value in each."""
-
-    fits: Fits
-    truth: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def join(cls, pieces: list["Results"]) -> "Results":
-        truth, weights = (np.concatenate([getattr(x, name) for x in pieces]) for name in ("truth", "weights"))
-        return cls(Fits.join([each.fits for each in pieces]), truth, weights)
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def first(self, count: int) -> "Results":
-        return Results(self.fits[:count], self.truth[:count], self.weights[:count])
-
-    def ranks(self) -> np.ndarray:
-        """The posterior probability below the truth. A thinned study has only its mean and variance to give it."""
-        fits = self.fits
-        return np.where(np.isnan(fits.rank), ndtr((self.truth - fits.mean) / np.sqrt(fits.variance)), fits.rank)
-
-    def law(self, criterion: Criterion) -> SimulatedLaw:
-        fits = self.fits
-        values = criterion.statistic(fits.mean, fits.variance)
-        shifted = [
-            criterion.statistic(fits.mean, fits.variance + np.sqrt(fits.noise)),
-            criterion.statistic(fits.mean + np.copysign(np.sqrt(fits.mean_noise), fits.mean), fits.variance),
-        ]
-        noise = np.nan_to_num(((np.array(shifted) - values) ** 2).sum(axis=0), posinf=0)
-        return SimulatedLaw(np.where(self.weights[:, None] > 0, values, 0), noise, self.weights)
+_USUAL = {"importance": 4096, "hmc": 1024, "pymc": 256}
 
 
 @dataclass
 class _Size:
     choice: Choice
-    pieces: list[Results] = field(default_factory=list)
+    results: Results | None = None
     findings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -88,12 +52,19 @@ class Studies:
             least = self._least
             if earlier and self.setup.parameters_grow and not least:
                 least = Choice(Rung.SHORT_CHAINS, earlier[0].reason)
-            self._sizes[n] = _Size(choose(self.block(n, 0), self.setup.engine, least, self._progress.tick))
+            tick = self._progress.tick
+            self._sizes[n] = _Size(
+                self._recalled((n, least), lambda: choose(self.block(n, 0), self.setup.engine, least, tick))
+            )
         return self._sizes[n].choice
+
+    def _recalled[T](self, what: tuple, work: Callable[[], T]) -> T:
+        memory, key = self.setup.shared.memory, (self.setup.token, self.truths.token, what)
+        return memory.get(key) or memory.put(key, work())
 
     def rows_per_dataset(self, n: int) -> int:
         layout = self.setup.growth.at(n)
-        form = forms(layout, self.setup.simulator is not None)[0]
+        form = forms(layout, self.setup.simulator)[0]
         return sum(form.rows(sized) * sized.part.values_per_row for sized in layout.parts)
 
     def findings(self, n: int) -> dict[str, Any]:
@@ -102,25 +73,21 @@ class Studies:
 
     def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[Results]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
-        rungs, layout = self.choice(n).rungs, self.setup.growth.at(n)
-
-        def run(first: int) -> Results:
-            count = min(BLOCK, datasets - first)
-            block = Block(self.setup, layout, self.truths, first // BLOCK)
-            return Results(block.fit(rungs, count, self._progress.tick), block.truth[:count], block.weights[:count])
-
-        for results in on_all_cores(run, range(done, datasets, BLOCK), self._progress):
+        tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
+        for results in fitted_blocks(self.setup, self.truths, n, self.choice(n).rungs, tasks, self._progress):
             done += len(results)
             self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
             yield results
 
     def run(self, n: int, datasets: int) -> Results:
         self.choice(n)
-        pieces = self._sizes[n].pieces
-        if sum(map(len, pieces)) < datasets:
-            pieces[:] = [piece for piece in pieces if len(piece) == BLOCK]
-            pieces += list(self.stream(n, datasets, BLOCK * len(pieces)))
-        return Results.join(pieces[: -(-datasets // BLOCK)]).first(datasets)
+        size = self._sizes[n]
+        if size.results is None or len(size.results) < datasets:
+            done = len(size.results or ()) // BLOCK * BLOCK
+            size.results = Results.join(
+                [*([size.results.first(done)] if size.results else []), *self.stream(n, datasets, done)]
+            )
+        return size.results.first(datasets)
 
     def checked(self, n: int, datasets: int) -> Results:
         """Run, with every check."""
@@ -135,8 +102,10 @@ class Studies:
 
     def refuse_unbounded(self, n: int, criterion: Criterion) -> None:
         """Refuse a target whose posterior has no variance in the studies that the criterion depends on."""
-        results = Results.join(self._sizes[n].pieces)
-        share = results.weights @ np.isinf(results.fits.variance).any(axis=1) / results.weights.sum()
+        results = self._sizes[n].results
+        assert results
+        endless = np.isinf(results.fits.variance) & np.isinf(results.law(criterion).values)
+        share = results.weights @ endless.any(axis=1) / results.weights.sum()
         if share > (0 if criterion.moments else _MOST_DOUBTFUL):
             name = self.setup.growth.first.reading.target.name
             raise advice.no_variance(name, f"in {share:.1%} of studies of n = {n:,}")
@@ -144,10 +113,13 @@ class Studies:
     def check_engine(self, n: int) -> None:
         """Look for missed modes, and compare cheap fits with thorough ones. Raises ``CheckFailed``."""
         rung, findings = self.choice(n).rung, self.findings(n)
-        if not findings:
+
+        def check() -> dict[str, Any]:
             block, tick = self.block(n, 0), self._progress.tick
-            findings["mode_checks"] = checks.check_modes(block, rung, block.layout.reading.target.name, tick)
-            findings["audit_pareto_k"] = checks.audit(block, rung, tick)
+            modes = checks.check_modes(block, rung, block.layout.reading.target.name, tick)
+            return {"mode_checks": modes, "audit_pareto_k": checks.audit(block, rung, tick)}
+
+        findings.update(self._recalled(("checks", n, rung), check))
 
     def check_results(self, n: int, results: Results) -> None:
         """Check the fits' calibration and their own diagnostics. Raises ``CheckFailed`` or ``ModelError``."""
@@ -172,6 +144,11 @@ class Studies:
             )
 
 
+def usual_count(studies: Studies, n: int) -> int:
+    """How many data sets to use where the caller does not say."""
+    return _USUAL[studies.choice(n).rung.engine]
+
+
 def until_checks_pass[T](setup: Setup, truths: Truths, progress: Progress, work: Callable[[Studies], T]) -> T:
     """Do the work, and do it again on a stronger engine whenever a check fails."""
     least = None
@@ -180,3 +157,8 @@ def until_checks_pass[T](setup: Setup, truths: Truths, progress: Progress, work:
             return work(Studies(setup, truths, progress, least))
         except checks.CheckFailed as failure:
             least = failure.choice
+
+
+def plain_results(setup: Setup, n: int, datasets: int | None, progress: Progress) -> Results:
+    """Checked studies, all of the same weight."""
+    return until_checks_pass(setup, Plain(), progress, lambda x: x.checked(n, datasets or usual_count(x, n)))

@@ -14,15 +14,19 @@ from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.targets import resolve_name
 from pymc_samplesize.model.template import TemplateGrowth
 from pymc_samplesize.results.advice import listed, too_few_rows
+from pymc_samplesize.simulation.setup import Setup
 
 
 class Subsamples:
     """Draws rows without replacement. Observed variables that are held keep the model's own values."""
 
-    def __init__(self, growth: Growth, data: Any) -> None:
+    def __init__(self, setup: Setup, data: Any) -> None:
+        self._given, growth = (setup, data), setup.growth
         self._first = layout = growth.first
         growing = [sized.part for sized in layout.parts if sized.grows]
         names = [name for part in growing for name in part.names]
+        if any(len(getattr(sized.source, "kept", ())) > 1 for sized in layout.parts if not sized.part.whole):
+            raise ModelError("data= draws rows whatever their arm, so it cannot be combined with arms=.")
         if growth.local or any(part.whole for part in growing):
             raise ModelError(
                 f"data= draws single rows, but {listed(names)} does not grow by independent rows. Use truth= with "
@@ -45,6 +49,9 @@ class Subsamples:
                 self._tables.append((part.columns, part.template_outcomes))
         self._refuse_impossible_outcomes()
 
+    def __reduce__(self) -> tuple:
+        return Subsamples, self._given
+
     def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
         if layout.reading is not self._first.reading:
             raise ModelError("data= needs a model whose priors and parameters are the same at every n.")
@@ -53,7 +60,9 @@ class Subsamples:
             if sized.rows > len(outcomes[0]):
                 raise too_few_rows(sized.rows, len(outcomes[0]))
             picks.append(np.array([rng.choice(len(outcomes[0]), sized.rows, replace=False) for _ in range(size)]))
-        return self._batch(picks)
+        batch = self._batch(picks)
+        seen = (tiled(s.source.seen(s.rows, size, rng), s.part.tile, zero_padding=True) for s in layout.parts)
+        return Batch([Tiles(w, x.inputs, x.outcomes) for w, x in zip(seen, batch.parts, strict=True)], batch.index)
 
     def holds(self, layout: Layout) -> bool:
         return all(sized.rows <= len(table[1][0]) for sized, table in zip(layout.parts, self._tables, strict=True))

@@ -1,16 +1,19 @@
-"""Spreads work over the cores. Threads suffice, as NumPy and JAX release the interpreter's lock."""
+"""Spreads work over the cores, where threads suffice as NumPy and JAX release the interpreter's lock, or beyond."""
 
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
 
+import joblib
 import numpy as np
 
 from pymc_samplesize.simulation.progress import Progress
 
 _MOST_WORKERS = 8
 _QUEUED = 64
+_QUEUED_ELSEWHERE = 512
 
 
 def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Progress) -> Iterator[R]:
@@ -29,3 +32,26 @@ def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Pro
             pool.shutdown(cancel_futures=True)
             progress.cancelled.clear()
             raise
+
+
+class Elsewhere:
+    """A user's executor, Dask client or ``joblib.Parallel``, as one map that yields results in order."""
+
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+        if not isinstance(self._executor, Executor | joblib.Parallel):
+            raise TypeError(
+                f"executor must be a concurrent.futures.Executor, a Dask Client or a joblib.Parallel, not {executor!r}."
+            )
+        if (context := getattr(executor, "_mp_context", None)) and context.get_start_method() == "fork":
+            raise ValueError(
+                "JAX hangs in a forked process. Make the pool with "
+                'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")).'
+            )
+
+    def __call__[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        for some in itertools.batched(items, _QUEUED_ELSEWHERE):
+            if isinstance(self._executor, joblib.Parallel):
+                yield from self._executor(map(joblib.delayed(work), some))
+            else:
+                yield from self._executor.map(work, some)

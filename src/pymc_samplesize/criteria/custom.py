@@ -1,0 +1,115 @@
+"""A user's own statistic, and several goals as one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pymc_samplesize import arguments
+from pymc_samplesize.criteria.base import Criterion
+from pymc_samplesize.posteriors.base import Posterior
+from pymc_samplesize.posteriors.exact import Student
+
+
+@dataclass(frozen=True, repr=False)
+class Statistic(Criterion):
+    """Your own statistic of the posterior: E[statistic] + k SD < limit, or P(statistic < limit) >= probability.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a batch of posteriors, and returns an array like its ``mean``. Smaller must be better, and 0 the best.
+        The batch has ``mean``, ``variance``, ``sd``, ``quantile(p)``, ``below(x)``, ``above(x)``,
+        ``between(low, high)``, ``interval(level, kind)`` and ``length(level, kind)``.
+    limit : float
+    k : float
+    probability : float, optional
+        Give this or ``k``.
+    name : str
+        What plans call it. By default, the function's name.
+
+    Examples
+    --------
+    >>> import pymc_samplesize as pss
+    >>> goal = pss.Statistic(lambda posterior: posterior.quantile(0.95) - posterior.mean, 0.2, probability=0.9)
+    >>> pss.NormalDesign(sigma=1, prior_sd=10).sample_size(goal).n
+    68
+    """
+
+    function: Callable[[Posterior], np.ndarray] = field(repr=False)
+    limit: float
+    _: KW_ONLY
+    k: float = 0
+    probability: float | None = None
+    name: str = ""
+    figure = "value"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.function):
+            raise TypeError(f"function must take a posterior and return an array, not be {self.function!r}.")
+        object.__setattr__(self, "limit", arguments.positive("limit", self.limit))
+        if arguments.finite("k", self.k) < 0 or (self.k and self.probability is not None):
+            raise ValueError("Give either a margin k of 0 or more, or a probability, but not both.")
+        if self.probability is not None:
+            arguments.share("probability", self.probability)
+        own = getattr(self.function, "__name__", "<lambda>")
+        object.__setattr__(self, "name", self.name or ("the statistic" if own == "<lambda>" else own))
+
+    def statistic(self, posterior: Posterior) -> np.ndarray:
+        values = np.asarray(self.function(posterior), dtype=float)
+        if values.shape != posterior.mean.shape:
+            raise ValueError(f"{self.name} must have one value for each posterior, like posterior.mean.")
+        # A fit's own noise can take a few values just below 0.
+        if np.mean(values < 0) > 0.01:
+            raise ValueError(f"{self.name} gave {values.min():.3g}. Write it so that smaller is better, and 0 is best.")
+        return np.where(np.isnan(values), np.inf, values.clip(0))
+
+    def _probed(self, means: Sequence[float], variances: Sequence[float]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.function(Student(np.array(means), np.array(variances))), dtype=float)
+
+    @cached_property
+    def order(self) -> float:
+        narrow, wide = self._probed([1.0, 1.0], [1e12, 1e14])
+        with np.errstate(all="ignore"):
+            return float(np.clip(np.nan_to_num(np.log10(wide / narrow) / 2, posinf=0), 0, 4).round(2))
+
+    @cached_property
+    def located(self) -> bool:
+        values = self._probed([-1e3, -0.3, 0.37, 1.1, 1e3], [1.0])
+        return not np.allclose(values, values[0])
+
+    @property
+    def bound(self) -> float:
+        return self.limit
+
+    @property
+    def landmarks(self) -> None:
+        return None
+
+    def goal_in_words(self, target: str) -> str:
+        return f"{self.name} of {target} is below {self.limit:g}"
+
+
+@dataclass(frozen=True, repr=False)
+class Together(Criterion):
+    """Every goal in the same study. It serves only to give the chance of that."""
+
+    criteria: tuple[Criterion, ...]
+    figure = "value"
+
+    def statistic(self, posterior: Posterior) -> np.ndarray:
+        return np.max([each.statistic(posterior) / each.bound for each in self.criteria], axis=0)
+
+    @property
+    def bound(self) -> float:
+        return 1.0
+
+    @property
+    def landmarks(self) -> None:
+        return None
+
+    def goal_in_words(self, target: str) -> str:
+        return " and ".join(each.goal_in_words(target) for each in self.criteria)

@@ -1,0 +1,77 @@
+"""Everything from which a simulated design is built, in a form that can be sent to another process."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_samplesize.engines.toolbox import Toolbox
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.growth import GrowthOptions, as_observed, growth_of, pilot_rows
+from pymc_samplesize.model.targets import TargetSpec
+from pymc_samplesize.simulation.checkpoint import Checkpoint
+from pymc_samplesize.simulation.custom import Simulator, simulate_with
+from pymc_samplesize.simulation.datasets import observed_data
+from pymc_samplesize.simulation.pilot import WithCollected, posterior_of
+from pymc_samplesize.simulation.setup import DataMaker, Setup, Shared
+from pymc_samplesize.simulation.workers import Elsewhere
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Later ``priors`` override earlier ones."""
+
+    model: Any
+    target: TargetSpec
+    coords: Mapping[str, Any] | None
+    options: GrowthOptions
+    priors: Sequence[Any]
+    simulator: Simulator | None
+    engine: str
+    entropy: int
+    checkpoint: Checkpoint | None
+
+    def setup(
+        self, elsewhere: Elsewhere | None = None, batch_size: int = 1, live: Mapping[str, Any] | None = None
+    ) -> Setup:
+        growth, collected = growth_of(self.model, self.target, self.coords, self.options, live)
+        simulator: DataMaker | None = partial(simulate_with, self.simulator) if self.simulator else None
+        shared = Shared(self.engine, self.entropy, self.checkpoint, elsewhere, batch_size)
+        setup = Setup(growth, [], WithCollected(collected, simulator) if collected else simulator, shared)
+        setup.prior_specs = [
+            self._own_posterior(setup) if isinstance(x, str) and x == "posterior" else x for x in self.priors
+        ]
+        if elsewhere and not live:
+            try:
+                setup.recipe = _remade, (cloudpickle.dumps(dataclasses.replace(self, priors=setup.prior_specs)),)
+            except (TypeError, AttributeError, cloudpickle.pickle.PicklingError) as error:
+                raise ModelError(f"The model cannot be sent to the executor's workers: {error}") from error
+        return setup
+
+    def _own_posterior(self, setup: Setup) -> xr.Dataset:
+        if not isinstance(self.model, pm.Model):
+            raise ModelError(
+                'design_prior="posterior" needs a model that holds the pilot\'s data, not a function of n. Fit '
+                "the pilot with pm.sample, and pass the result as design_prior."
+            )
+        if self.options.are_defaults and not self.options.after_pilot and pilot_rows(layout := setup.growth.first):
+            toolbox = setup.toolbox(layout)
+        else:
+            layout = as_observed(self.model, self.target, self.coords)
+            toolbox = Toolbox(layout.reading)
+        outcomes = np.concatenate([y.ravel() for s in layout.parts for y in s.part.template_outcomes])
+        if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.part.is_count for s in layout.parts):
+            raise ModelError('design_prior="posterior" needs real data, but the observed values are all the same.')
+        return posterior_of(observed_data(layout), toolbox, setup.rng(9))
+
+
+@lru_cache(maxsize=4)
+def _remade(packed: bytes) -> Setup:
+    """In a worker, which therefore reads and compiles each design once."""
+    return cloudpickle.loads(packed).setup()

@@ -1,0 +1,156 @@
+"""Pictures of a plan, and of a sequential design."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from pymc_samplesize.criteria import ACC, Assurance, Statistic, VarianceCriterion
+from pymc_samplesize.plots.canvas import in_percent, in_whole_numbers, label
+from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.results.sequential import Sequential
+
+
+def _statistic_name(plan: Plan) -> str:
+    criterion, target = plan.criterion, plan.binding_target
+    if isinstance(criterion, VarianceCriterion):
+        return f"Posterior SD u of {target}" + ", over its mean" * criterion.relative
+    if isinstance(criterion, Assurance):
+        return f"Posterior probability that {criterion.claim_in_words(target)}"
+    if isinstance(criterion, ACC):
+        return f"Posterior probability of {target} within a length of {criterion.length:g}"
+    return (
+        f"{criterion.name} of {target}" if isinstance(criterion, Statistic) else f"Length of the interval of {target}"
+    )
+
+
+def curve(plan: Plan, ax: Axes) -> None:
+    table, criterion = plan.curve, plan.criterion
+    n, kind, is_assurance = table["n"].values, type(criterion).__name__, isinstance(criterion, Assurance)
+    if not is_assurance:
+        ax.fill_between(n, table["lower"], table["upper"], color="C0", alpha=0.2, lw=0, label="Middle 90% of studies")
+        ax.plot(n, table["median"], ":", color="C0", label="Median study")
+    if table["achieved_se"].any():
+        ax.errorbar(
+            n,
+            table["achieved"],
+            2 * table["achieved_se"],
+            color="C0",
+            marker="o",
+            ms=3,
+            capsize=3,
+            label=f"{kind}, ± 2 Monte Carlo SE",
+        )
+    else:
+        ax.plot(n, table["achieved"], color="C0", label=f"{kind}, exact")
+    goal = "ε" if isinstance(criterion, VarianceCriterion) else "Goal"
+    ax.axhline(criterion.wanted, color="k", ls="--", lw=1, label=f"{goal} = {criterion.wanted:g}")
+    if plan.ceiling is not None:
+        ax.axhline(plan.ceiling, color="C1", ls="-.", label=f"Ceiling = {plan.ceiling:.1%}")
+    low, high = plan.n_interval
+    if high > low:
+        ax.axvspan(low, high, color="0.5", alpha=0.25, lw=0)
+    ax.axvline(plan.n, color="k", lw=1, label=f"n = {plan.n:,}" + f" ({low:,} to {high:,})" * (high > low))
+    if plan.n_apvc and plan.n_apvc != plan.n:
+        ax.axvline(plan.n_apvc, color="C1", ls="-.", lw=1.3, label=f"ñ = {plan.n_apvc:,}, enough on average")
+    if criterion.rises:
+        in_percent(ax.yaxis)
+    in_whole_numbers(ax.xaxis)
+    y = (
+        f"Chance of showing that {criterion.claim_in_words(plan.binding_target)}"
+        if isinstance(criterion, Assurance)
+        else _statistic_name(plan)
+    )
+    label(ax, f"{kind} against the sample size", f"n, {plan.unit}", y)
+
+
+def law(plan: Plan, ax: Axes) -> None:
+    tree, criterion = plan.simulations, plan.criterion
+    statistic, weights = tree["posterior_summary"]["statistic"], tree["sample_stats"]["weight"].values
+    values = (statistic.sel(target=plan.binding_target) if "target" in statistic.dims else statistic).values
+    goal, weights = float(criterion.shown(np.array(criterion.bound))), weights / weights.sum()
+    low, high = np.quantile(np.nan_to_num(values), [0.002, 0.995], weights=weights, method="inverted_cdf")
+    low, high = min(low, goal), max(high, goal)
+    # The goal is an edge, so that no bar has studies on both sides of it.
+    width = max(high - low, 0.02 * goal) / 32
+    edges = goal + width * np.arange(np.floor((low - goal) / width) - 1, np.ceil((high - goal) / width) + 2)
+    shares, squares = (np.histogram(values, edges, weights=w)[0] for w in (weights, weights**2))
+    centres = edges[:-1] + width / 2
+    meets = (centres > goal) == criterion.rises
+    ax.bar(centres[meets], shares[meets], width, color="C0", edgecolor="white", lw=0.5, label="Meets the goal")
+    ax.bar(centres[~meets], shares[~meets], width, color="white", edgecolor="C1", hatch="///", label="Misses it")
+    errors = 2 * np.sqrt(squares * (1 - shares).clip(0))
+    ax.errorbar(
+        centres[shares > 0],
+        shares[shares > 0],
+        errors[shares > 0],
+        fmt="none",
+        color="k",
+        lw=0.7,
+        label="± 2 Monte Carlo SE",
+    )
+    ax.axvline(goal, color="k", ls="--", lw=1, label=f"Goal = {goal:g}")
+    in_percent(ax.yaxis)
+    ax.set_ylim(bottom=0)
+    label(
+        ax,
+        f"{len(values):,} simulated studies of n = {tree['sample_stats'].attrs['n']:,}",
+        _statistic_name(plan),
+        "Share of studies",
+    )
+
+
+def cost(plan: Plan, ax: Axes) -> None:
+    if (table := plan.costs) is None or plan.cost is None:
+        raise ValueError("This plan has no costs over several sizes. Give sample_size a cost= for two or more.")
+    (first, a), (second, b) = list(plan.allocation.items())[:2]
+    x, y, costs, shortfall = (table[name].values for name in ("first", "second", "cost", "shortfall"))
+    lines = ax.contour(
+        x, y, costs.T, plan.cost * np.array([0.5, 0.75, 1, 1.5, 2]), colors="0.35", linewidths=0.9, linestyles="--"
+    )
+    ax.clabel(lines, fmt=StrMethodFormatter("{x:,.0f}" if plan.cost > 100 else "{x:.3g}"), fontsize=9)
+    ax.plot([], [], "--", color="0.35", lw=0.9, label="Equal cost")
+    edge = 1 if plan.budget is None else table["shortfall"].interp(first=a, second=b).item()
+    ax.contourf(x, y, shortfall.T, [-np.inf, edge], colors="C0", alpha=0.2)
+    ax.contour(x, y, shortfall.T, [edge], colors="C0")
+    ax.plot(
+        [],
+        [],
+        color="C0",
+        label="Edge of the designs that " + ("meet the goal" if plan.budget is None else "do as well"),
+    )
+    spread = np.abs(np.divide(plan.n_interval, plan.n) - 1)[:, None] * a
+    ax.errorbar(
+        a,
+        b,
+        xerr=spread,
+        color="k",
+        marker="o",
+        ls="",
+        capsize=3,
+        label=f"Chosen: {a:,} and {b:,}" + ", with its 95% interval" * bool(spread.any()),
+    )
+    in_whole_numbers(ax.xaxis)
+    in_whole_numbers(ax.yaxis)
+    label(ax, f"The {'cheapest' if plan.budget is None else 'best'} design costs {plan.cost:,.10g}", first, second)
+
+
+def stopping(result: Sequential, ax: Axes) -> None:
+    n, bottom = result.stopping["n"].values, 0.0
+    width = 0.6 * np.diff(n, prepend=0).min()
+    styles = {"success": ("C0", ""), "futility": ("C1", "///"), "undecided": ("0.85", "..")}
+    for outcome, (colour, hatch) in styles.items():
+        if (chances := result.stopping.sel(outcome=outcome).values).any():
+            ax.bar(
+                n, chances, width, bottom, color=colour, hatch=hatch, edgecolor="k", lw=0.5, label=outcome.capitalize()
+            )
+            bottom = bottom + chances
+    errors = 2 * np.sqrt(bottom * np.clip(1 - bottom, 0, 1) / result.datasets)
+    ax.errorbar(n, bottom, errors, fmt="none", color="k", capsize=3, label="± 2 Monte Carlo SE")
+    ax.axvline(result.expected_n, color="k", ls=":", label=f"Expected size = {result.expected_n:,.0f}")
+    if result.fixed_n:
+        ax.axvline(result.fixed_n, color="k", ls="--", lw=1, label=f"Fixed plan = {result.fixed_n:,}")
+    in_percent(ax.yaxis)
+    in_whole_numbers(ax.xaxis)
+    if len(n) <= 8 and np.diff(n, prepend=0).min() > n[-1] / 12:
+        ax.set_xticks(n)
+    label(ax, "Where the study stops", f"n, {result.unit}", "Share of studies")

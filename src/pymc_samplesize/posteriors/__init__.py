@@ -1,0 +1,1 @@
+"""Batches of posteriors of the target, exact or tabulated, as criteria read them."""

@@ -1,0 +1,65 @@
+"""What can be asked of a batch of posteriors."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+KINDS = {"hdi": "highest-density", "eti": "equal-tailed"}
+
+
+class Posterior(ABC):
+    """The target's posterior in many studies. Every answer is an array with the shape of ``mean``."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.variance, 0))
+
+    @abstractmethod
+    def quantile(self, probability: Any) -> np.ndarray:
+        """The value that has this probability below it."""
+
+    @abstractmethod
+    def below(self, value: Any) -> np.ndarray:
+        """The probability below a value."""
+
+    @abstractmethod
+    def above(self, value: Any) -> np.ndarray:
+        """The probability above a value."""
+
+    def between(self, low: Any, high: Any) -> np.ndarray:
+        """The probability between two values."""
+        under = self.below(low)
+        return np.where(under < 0.5, self.below(high) - under, self.above(low) - self.above(high))
+
+    def interval(self, level: float = 0.95, kind: str = "hdi") -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the shortest ("hdi") or the equal-tailed ("eti") interval with probability ``level``."""
+        if kind not in KINDS:
+            raise ValueError(f"kind must be one of {list(KINDS)}, not {kind!r}.")
+        if kind == "hdi":
+            return self._shortest(level)
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def length(self, level: float = 0.95, kind: str = "hdi") -> np.ndarray:
+        """The full length of ``interval``."""
+        low, high = self.interval(level, kind)
+        return high - low
+
+    def missed(self, length: float) -> np.ndarray:
+        """The probability outside the best interval of this length."""
+        low = self._best_start(length)
+        return self.below(low) + self.above(low + length)
+
+    @abstractmethod
+    def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]: ...
+
+    @abstractmethod
+    def _best_start(self, length: float) -> np.ndarray: ...
+
+
+def cornish_fisher(z: Any, skewness: Any, kurtosis: Any) -> np.ndarray:
+    """The standardised quantile at the Normal score z, for a law that is nearly Normal."""
+    return z + skewness * (z**2 - 1) / 6 + kurtosis * (z**3 - 3 * z) / 24 - skewness**2 * (2 * z**3 - 5 * z) / 36

@@ -1,0 +1,1 @@
+"""A plan as a page, and as a file."""

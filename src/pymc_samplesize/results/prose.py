@@ -1,0 +1,154 @@
+"""A plan in words: the facts that are printed, a methods paragraph, and what it leaves out."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pymc_samplesize.criteria import APVC, Assurance, Criterion, VarianceCriterion
+
+if TYPE_CHECKING:
+    from pymc_samplesize.results.plan import Plan
+
+
+def target_of(plan: "Plan", criterion: Criterion) -> str:
+    names = criterion.target or plan.target
+    return names if isinstance(names, str) else ", ".join(names)
+
+
+def _goal(plan: "Plan", criterion: Criterion) -> str:
+    return f"{criterion.goal_in_words(target_of(plan, criterion))}, {criterion.assurance_in_words()}"
+
+
+def _each(counts: Mapping[str, float]) -> str:
+    each = ", ".join(f"{name}: {size:,.0f}" for name, size in counts.items())
+    return f"{sum(counts.values()):,.0f} in all ({each})" if len(counts) > 1 else each
+
+
+def with_error(chance: float, error: float) -> str:
+    return f"{chance:.1%}" + (f" (standard error {error:.1%})" if error >= 0.0005 else "")
+
+
+def headline(plan: "Plan") -> str:
+    low, high = plan.n_interval
+    error = "exact" if plan.engine == "exact" else f"95% Monte Carlo interval {low:,} to {high:,}"
+    return f"Sample size: n = {plan.n:,} {plan.unit} ({error if plan.budget is None else 'the best within the budget'})"
+
+
+def facts(plan: "Plan") -> dict[str, str]:
+    criterion, several = plan.criterion, len(plan.criteria) > 1
+    rows = {}
+    for i, (each, n) in enumerate(zip(plan.criteria, plan.n_by_criterion, strict=True), start=1):
+        alone = f"; alone it needs {n:,}" * (several and plan.budget is None)
+        rows[f"Goal {i}" if several else "Goal"] = f"{_goal(plan, each)} ({type(each).__name__}{alone})"
+    if several or plan.binding_target != plan.target:
+        rows["Binding"] = f"{criterion!r} for {plan.binding_target}"
+    if len(plan.sizes) > 1 or plan.n not in plan.sizes.values():
+        rows["Sizes"] = _each(plan.sizes)
+    if plan.arms:
+        rows["Arms"] = _each(plan.arms)
+    if plan.completers:
+        rows["Dropout"] = f"the sizes are numbers to enrol. Expect to complete: {_each(plan.completers)}"
+    if plan.cost is not None:
+        each_size = ", ".join(f"{name} = {size:,}" for name, size in plan.allocation.items())
+        rows["Cost"] = f"{plan.cost:,.10g}{f' of {plan.budget:,.10g}' if plan.budget else ''}, for {each_size}"
+    if plan.budget is not None:
+        rows["Achieved"] = f"{criterion.figure} = {plan.achieved:.3g}, where the goal is {criterion.wanted:g}"
+    if plan.expected_events:
+        events = ", ".join(f"{count:,.0f} in {name}" for name, count in plan.expected_events.items())
+        rows["Events"] = (
+            f"expect {events}, and the rest censored or lost"
+            if plan.completers
+            else f"expect {events}, and the rest censored"
+        )
+    chance = with_error(plan.success_probability, plan.success_se)
+    rows["Success"] = f"one study of this size meets {'every' if several else 'the'} goal with probability {chance}"
+    if plan.ceiling is not None:
+        rows["Ceiling"] = f"however large the study, the assurance tends to {plan.ceiling:.1%}"
+    if isinstance(criterion, VarianceCriterion) and not isinstance(criterion, APVC) and plan.budget is None:
+        rows["APVC size"] = (
+            "not given: the average posterior variance is out of reach or rests on rare data sets"
+            if plan.n_apvc is None
+            else f"{plan.n_apvc:,} would meet the goal only on average"
+        )
+    if math.isfinite(plan.interval_length):
+        rows["Interval"] = f"the 95% credible interval is expected to be {plan.interval_length:.3g} long"
+    if sizes := plan.kl_sizes:
+        rows["KL sizes"] = (
+            f"a frequentist 95% interval as narrow as the goal implies, which needs no prior, "
+            f"takes {sizes['fixed']:,}, or {sizes['monitored']:,} if the data are watched "
+            f"(at {plan.target} = {sizes['at']:.3g})"
+        )
+    if plan.protection:
+        rows["Margin"] = plan.protection
+    reason = plan.diagnostics.get("reason")
+    return rows | {"Engine": f"{plan.engine}, because {reason}" if reason else plan.engine, "Checks": plan.checks}
+
+
+def as_text(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> str:
+    def fill(text: str, label: str = "") -> str:
+        return textwrap.fill(
+            text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False
+        )
+
+    lines = [headline, *(fill(text, f"  {label + ':':<11}") for label, text in facts.items())]
+    for note in notes:
+        lines += ["", *(line if line.startswith(" ") else fill(line) for line in note.splitlines())]
+    return "\n".join(lines)
+
+
+def methods(plan: "Plan") -> str:
+    """A paragraph for a protocol."""
+    goals = "; and that ".join(_goal(plan, each) for each in plan.criteria)
+    described, (low, high) = plan.description, plan.n_interval
+    priors = (
+        "the prior used in the analysis"
+        if described["priors_agree"]
+        else "a design prior, stated separately from the prior used in the analysis"
+    )
+    if plan.engine == "exact":
+        how, error = "The calculation is exact, as the model is conjugate.", ""
+    else:
+        engine = {"importance": "importance sampling", "hmc": "Hamiltonian Monte Carlo", "pymc": "MCMC in PyMC"}[
+            plan.engine
+        ]
+        how = f"We simulated {plan.diagnostics['datasets']:,} studies near the final size, and fitted each by {engine}."
+        error = f" (95% Monte Carlo interval {low:,} to {high:,})" * (plan.budget is None)
+    result = "This requires" if plan.budget is None else f"A budget of {plan.budget:,.10g} is best spent on"
+    sentences = [
+        f"The sample size was determined for a Bayesian analysis of {plan.target}.",
+        f"We {'required' if plan.budget is None else 'aimed'} that {goals}.",
+        f"True values were drawn from {priors}.",
+        how,
+        f"{result} n = {plan.n:,} {plan.unit}{error}.",
+        f"The sizes are {_each(plan.arms or plan.sizes)}."
+        * (len(plan.arms or plan.sizes) > 1 or plan.n not in plan.sizes.values()),
+        f"That allows for dropout at random, with these expected to complete: {_each(plan.completers)}."
+        if plan.completers
+        else "",
+        f"The {plan.criterion.figure} achieved is {plan.achieved:.3g}." * (plan.budget is not None),
+        f"A study of this size meets the {'goals' if len(plan.criteria) > 1 else 'goal'} "
+        f"with probability {plan.success_probability:.0%}.",
+        f"We used pymc-samplesize {described['versions']['pymc-samplesize']}"
+        + f", with seed {plan.seed}" * (plan.engine != "exact")
+        + ".",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def caveats(plan: "Plan") -> list[str]:
+    """What the plan does not protect against."""
+    found = [
+        f"Bad luck. If all else is right, {1 - plan.success_probability:.0%} of studies of this size miss the goal.",
+        "True values that the design prior holds unlikely." + (f" Here, {plan.protection}." if plan.protection else ""),
+        "A wrong model. Dependence, outliers or extra variation that the simulated data lack can call for more data.",
+        "Dropout that depends on the outcome."
+        if plan.completers
+        else "Dropout and missing values. The sizes count complete data.",
+        "Looking at the data early, which changes error rates and coverage unless the looks are planned.",
+    ]
+    if any(isinstance(each, Assurance) for each in plan.criteria):
+        found.append("A false claim. Assurance counts every study that makes the claim, whether or not it is true.")
+    if plan.engine != "exact":
+        found.append("The Monte Carlo interval covers the error of simulation alone, and not doubt about the priors.")
+    return found
