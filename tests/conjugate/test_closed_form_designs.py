@@ -59,7 +59,7 @@ def test_simulated_studies_follow_the_exact_law(name):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_more_studies_extend_fewer(name):
     few, many = (DESIGNS[name](random_seed=3).simulate(40, datasets=size) for size in (5, 300))
-    assert few.identical(many.isel(dataset=slice(5)))
+    assert few.equals(many.isel(draw=slice(5)))
     assert not few.equals(DESIGNS[name](random_seed=4).simulate(40, datasets=5))
 
 

@@ -51,7 +51,7 @@ def test_plan_reads_as_an_answer(noisy):
     ):
         assert part in text
     assert f"{plan.success_probability:.1%}" in text
-    assert plan.simulations["prior"]["beta"].dims == ("dataset", "term")
+    assert plan.simulations["prior"]["beta"].dims == ("chain", "draw", "term")
     assert plan.simulations["sample_stats"].sizes["dataset"] == plan.diagnostics["datasets"]
 
 

@@ -64,7 +64,7 @@ def test_heavy_tail_is_oversampled():
     assert plan.n == pytest.approx(optimize.brentq(lambda n: mean_variance(n) - 0.01, 10, 1e6), rel=0.03)
     text = " ".join(str(plan).split())
     assert "tail of the prior of 'sigma'" in text
-    assert "Precision(eps=0.1)" in text
+    assert "Precision(eps=0.1, probability=0.9)" in text
 
 
 @pytest.mark.parametrize("criterion", [pss.APVC(0.1), pss.VPVC(0.1)], ids=str)

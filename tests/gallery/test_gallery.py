@@ -30,8 +30,8 @@ def test_posteriors_are_calibrated(name):
     tree = design_of(case).simulate(case.n, datasets=512)
     summary = tree["posterior_summary"]
     squares = (summary["truth"] - summary["mean"]) ** 2 / summary["variance"]
-    error = squares.std("dataset") / np.sqrt(512)
-    assert (abs(squares.mean("dataset") - 1) < 4 * error).all()
+    error = squares.std("draw") / np.sqrt(512)
+    assert (abs(squares.mean("draw") - 1) < 4 * error).all()
     assert tree["sample_stats"]["passed"].mean() > 0.99
     assert (tree["sample_stats"]["engine"] != "pymc").mean() > 0.99
 

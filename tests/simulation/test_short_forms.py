@@ -27,10 +27,13 @@ def regression(outcome):
     ids=["normal", "binary", "counts", "thinned"],
 )
 def test_same_mean_and_spread(outcome, base, n, monkeypatch):
-    planned = design(regression(outcome), design_prior={"base": base, "effect": 0.3, "scale": 1})
-    short = planned.precision(n, datasets=1024)
+    def precision():
+        truth = {"base": base, "effect": 0.3, "scale": 1}
+        return design(regression(outcome), design_prior=truth).precision(n, datasets=1024)
+
+    short = precision()
     monkeypatch.setattr("pymc_samplesize.simulation.block.forms", lambda *_: [Form()])
-    plain = planned.precision(n, datasets=1024)
+    plain = precision()
     assert not short.equals(plain)
     for name in ("u2_mean", "u2_sd"):
         error = np.hypot(short[f"{name}_se"], plain[f"{name}_se"]).item()

@@ -101,7 +101,7 @@ class BaseDesign(SafetyCalls, TrialCalls):
         Returns
         -------
         xarray.DataTree
-            Over the dimension ``dataset``: the true values in ``prior``; the target's ``truth`` and its
+            With one ``draw`` for each study: the true values in ``prior``; the target's ``truth`` and its
             posterior ``mean`` and ``variance`` in ``posterior_summary``; diagnostics in ``sample_stats``.
             Where the two priors agree, ``prior_sbc`` holds the ranks for ``arviz.plot_ecdf_pit``.
         """

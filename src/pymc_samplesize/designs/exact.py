@@ -164,7 +164,7 @@ class ExactSolver(Solver):
                 family.study(b - a, truth, rng) for (a, b), rng in zip(pairwise([0, *sizes]), streams, strict=True)
             )
             found = list(accumulate(steps, Studies.joined))
-        if not np.isfinite(found[-1].total + found[-1].squares).all():
+        if not (np.isfinite(found[-1].total) & np.isfinite(found[-1].squares)).all():
             uncertain = [name for name in family.influential(False) if not family.design[name].fixed]
             raise ModelError(
                 f"Draws from the design prior of {advice.listed(uncertain or [family.target])} overflow. "

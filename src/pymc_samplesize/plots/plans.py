@@ -65,7 +65,7 @@ def curve(plan: Plan, ax: Axes) -> None:
 
 def law(plan: Plan, ax: Axes) -> None:
     tree, criterion = plan.simulations, plan.criterion
-    statistic, weights = tree["posterior_summary"]["statistic"], tree["sample_stats"]["weight"].values
+    statistic, weights = tree["posterior_summary"]["statistic"][0], tree["sample_stats"]["weight"].values[0]
     values = (statistic.sel(target=plan.binding_target) if "target" in statistic.dims else statistic).values
     goal, weights = float(criterion.shown(np.array(criterion.bound))), weights / weights.sum()
     low, high = np.quantile(np.nan_to_num(values), [0.002, 0.995], weights=weights, method="inverted_cdf")

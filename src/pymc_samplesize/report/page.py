@@ -48,14 +48,15 @@ def _figures(plan: Plan) -> Iterator[tuple[str, str]]:
     import matplotlib
     from matplotlib.figure import Figure
 
-    from pymc_samplesize.plots import canvas, plot
+    from pymc_samplesize.plots import plot
+    from pymc_samplesize.plots.canvas import SIZE, look
 
     wanted = {"cost": plan.costs is not None, "calibration": plan.engine != "exact" and "prior_sbc" in plan.simulations}
     for kind, caption in _CAPTIONS.items():
         if wanted.get(kind, True):
-            with canvas.look(), matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            with look(), matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
-                figure, svg = Figure(canvas.SIZE, layout="constrained"), io.BytesIO()
+                figure, svg = Figure(SIZE, layout="constrained"), io.BytesIO()
                 plot(plan, kind, ax=figure.add_subplot())
                 figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
             yield caption, base64.b64encode(svg.getvalue()).decode()

@@ -106,18 +106,20 @@ def simulation_tree(
     """Label simulated studies. Every array leads with the data set; ``summaries`` then have the target."""
     import xarray as xr
 
-    attrs = {"n": n}
-    summary = _group(summaries, ["dataset"], attrs, dict.fromkeys(summaries, ("target",)), {"target": targets})
+    def group(values: Mapping[str, np.ndarray], *labels: Any) -> "xr.Dataset":
+        return _group({name: x[None] for name, x in values.items()}, ["chain", "draw"], {"n": n}, *labels)
+
+    summary = group(summaries, dict.fromkeys(summaries, ("target",)), {"target": targets})
     groups = {
-        "prior": _group(truth, ["dataset"], attrs, dims, coords),
+        "prior": group(truth, dims, coords),
         "posterior_summary": without_single_target(summary),
-        "sample_stats": _group(statistics, ["dataset"], attrs),
+        "sample_stats": group(statistics),
     }
     if priors_agree:
         # ArviZ takes no weights, so keep each study with a chance in proportion to its own.
         weights = statistics["weight"]
         ranks = summaries["rank"][np.random.default_rng(0).random(len(weights)) * weights.max() < weights]
-        groups["prior_sbc"] = _group(dict(zip(targets, ranks.T[:, None], strict=True)), ["chain", "draw"], attrs)
+        groups["prior_sbc"] = group(dict(zip(targets, ranks.T, strict=True)))
     return xr.DataTree.from_dict(groups)
 
 

@@ -155,7 +155,7 @@ class Plan:
 
     def study(self, index: int = 0) -> "xr.DataTree":
         """One of ``simulations`` in full, as from ``Design.study``."""
-        if arguments.count("index", index, 0) >= (count := self.simulations["sample_stats"].sizes["dataset"]):
+        if arguments.count("index", index, 0) >= (count := self.simulations["sample_stats"].sizes["draw"]):
             raise IndexError(f"The plan has {count:,} studies, so index must be below that.")
         return self._live("study")(int(index))
 

@@ -18,6 +18,7 @@ _MOST_ROWS = 6 * 10**7
 _LONGEST_STEP = 16
 _NEIGHBOUR = 1.3
 _NEAR = 0.06
+_LEAST_PAIRED = 1 / 6
 _SMALL = 12
 _MOST_VALUES = 2 * 10**6
 # Sizes from here on are taken from a ladder, so that searches can share studies and compiled code.
@@ -197,13 +198,13 @@ class RootSearch:
         most = max(4 * count, min(most, _MOST_ROWS // studies.rows_per_dataset(anchor)))
         most = int(most * max(1, (0.01 / rtol) ** 2))
         count = max(first_look, count // 2 if rtol > 0.015 else count)
-        neighbour = self._neighbour(anchor, upward=self._level(anchor) >= 1)
+        neighbour, share = self._neighbour(anchor, upward=self._level(anchor) >= 1), _LEAST_PAIRED
         while True:
             count = -(-count // BLOCK) * BLOCK
             results = studies.run(anchor, count)
             studies.refuse_unbounded(anchor, self._criterion)
             self.levels[anchor] = self.level_of(results)
-            few = count if anchor <= _SMALL else max(first_look, count // (6 * BLOCK) * BLOCK)
+            few = count if anchor <= _SMALL else max(first_look, int(count * share) // BLOCK * BLOCK)
             root = self._root(anchor, neighbour, results, studies.run(neighbour, few))
             # No n can be surer than a fraction of one row.
             wanted = max(rtol * root.crossing, 0.15)
@@ -219,6 +220,8 @@ class RootSearch:
                     studies.check_results(anchor, results)
                 root.final, root.sure = True, is_done and self._is_near(root, slack=3)
                 return root
+            # The further the answer lies from the anchor, the more of its error comes from the slope.
+            share = float(np.clip(abs(root.crossing - anchor) / max(abs(neighbour - anchor), 1), _LEAST_PAIRED, 1))
             count = min(most, int(count * np.clip(1.2 * (root.error / wanted) ** 2, 1.25, 4)))
 
     def _root(self, anchor: int, neighbour: int, results: Results, paired: Results) -> Root:
