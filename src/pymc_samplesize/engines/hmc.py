@@ -10,7 +10,7 @@ import numpy as np
 from pymc_samplesize.engines.chains import summarise_chains
 from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.hmc_kernel import SEGMENT, Frame, HMCKernel
-from pymc_samplesize.engines.newton import inverse_root, made_positive
+from pymc_samplesize.engines.newton import inverse_root, positive_part
 from pymc_samplesize.model.batch import Batch
 from pymc_samplesize.model.density import Density
 from pymc_samplesize.model.layout import Reading
@@ -106,7 +106,7 @@ class HMCEngine:
         curvature = -np.asarray(self._kernel.curvature(w, frame, slope, hessian))
         # The curvature at one point can be nearly flat where the prior will soon turn the chain back.
         floor = np.diag(np.where(effects, 0, self._parameters.prior_precision / 2))
-        root = inverse_root(made_positive(curvature)[0] + floor)[0]
+        root = inverse_root(positive_part(curvature) + floor)[0]
         return frame._replace(root=root), w
 
 

@@ -39,6 +39,10 @@ THOROUGH = (Stage(256, final=False), Stage(512), Stage(4096))
 CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.2), Stage(128, 0.35, 2.0), *THOROUGH)
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
 _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
+# With many parameters, the weights are uneven even where each parameter is nearly Gaussian.
+CAREFUL_WITH_MANY = (Stage(128, limit=2.0), *THOROUGH)
+MANY = 12
+_CLOSE_EACH = 0.06
 _MOST_PROBED = 3
 _TAILS = 0.45
 _LEAST_ESS = 160
@@ -78,6 +82,8 @@ class _Sample:
     def refitted(self) -> Gaussians:
         """The Gaussians moved toward the weighted points' moments, as far as the weights can be trusted."""
         size = self.standard.shape[2]
+        if size > MANY:
+            return self._refitted_beyond_noise()
         weights = np.where(self.ess[:, None] > 10 * size, self.weights, _normalised(self.log_weights / 2)[0])
         weights = np.where(np.isfinite(weights).all(axis=1, keepdims=True), weights, self.control)
         trust = 1 / (1 + 2 * size * (weights**2).sum(axis=1))
@@ -87,6 +93,22 @@ class _Sample:
         shrunk = trust[:, None, None] * covariance + (1 - trust)[:, None, None] * np.eye(size)
         centre = self.gaussians.at((trust[:, None] * mean)[:, None])[:, 0]
         return Gaussians(centre, self.gaussians.root @ np.linalg.cholesky(shrunk))
+
+    def _refitted_beyond_noise(self) -> Gaussians:
+        """Few points cannot estimate a large covariance, so move only by what their noise does not explain."""
+        size = self.standard.shape[2]
+        weights = np.where(np.isfinite(self.weights).all(axis=1, keepdims=True), self.weights, self.control)
+        change, trust = weights - self.control, 1 / (1 + size / 4 * (weights**2).sum(axis=1))
+        moves = []
+        for move, noise in (
+            (change[:, None] @ self.standard, size),
+            ((self.standard * change[..., None]).mT @ self.standard, size * (size + 1)),
+        ):
+            kept = (1 - noise * (change**2).sum(axis=1) / (move**2).sum(axis=(1, 2)).clip(1e-300)).clip(0)
+            moves.append((trust * kept)[:, None, None] * move)
+        values, vectors = np.linalg.eigh(np.eye(size) + moves[1])
+        root = self.gaussians.root @ (vectors * np.sqrt(values.clip(0.3))[:, None])
+        return Gaussians(self.gaussians.at(moves[0])[:, 0], root)
 
 
 def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +143,8 @@ class ImportanceEngine:
         self.density, self.target, self._stages = density, target, stages
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        gaussians, height, converged = find_modes(self.density, data, start)
+        # Weights mend a proposal whose curvature was taken a fraction of an SD from the mode.
+        gaussians, height, converged = find_modes(self.density, data, start, close=_CLOSE_EACH * self.density.size)
         truth, peaks = self.target(start), gaussians.centre.copy()
         fits = self.weigh(data, gaussians, np.flatnonzero(converged), truth, keys)
         if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~fits.ok & np.isfinite(height))):

@@ -44,6 +44,17 @@ def made_positive(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(positive[:, None, None], curvature, mended), positive
 
 
+def positive_part(curvature: np.ndarray) -> np.ndarray:
+    """As ``made_positive``, sparing large matrices that need no change their eigenvalues."""
+    found = np.nan_to_num(curvature, posinf=0, neginf=0)
+    for matrix in found:
+        try:
+            np.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            matrix[:] = made_positive(matrix[None])[0][0]
+    return found
+
+
 def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """R with R Rᵀ the inverse of each matrix once it is made positive, and which ones needed no change."""
     try:
@@ -68,7 +79,7 @@ def probed(density: Density, data: Batch, centre: np.ndarray) -> Gaussians:
 
 
 def find_modes(
-    density: Density, data: Batch, start: np.ndarray, most_steps: int = 60
+    density: Density, data: Batch, start: np.ndarray, most_steps: int = 60, close: float = _CLOSE
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
     """Return Laplace approximations, the log density at their centres, and which searches converged."""
     count, size = start.shape
@@ -93,7 +104,7 @@ def find_modes(
         whitened = np.einsum("bij,bi->bj", root[moved], slope[improved])
         distance = (whitened**2).sum(axis=1)
         step[moved] = np.einsum("bij,bj->bi", root[moved], whitened)
-        done = positive & (distance < _CLOSE)
+        done = positive & (distance < close)
         converged[moved[done]] = True
         height[moved[done]] += distance[done] / 2
         step[active] *= np.minimum(1, reach[active] / np.abs(step[active]).max(axis=1).clip(1e-300))[:, None]

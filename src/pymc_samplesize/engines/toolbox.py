@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pymc_samplesize.engines.fits import Engine
-from pymc_samplesize.engines.importance import CAREFUL, QUICK, THOROUGH, ImportanceEngine
+from pymc_samplesize.engines.importance import CAREFUL, CAREFUL_WITH_MANY, MANY, QUICK, THOROUGH, ImportanceEngine
 from pymc_samplesize.engines.modes import MultiStartEngine, Starts
+from pymc_samplesize.model.centring import find_centring
 from pymc_samplesize.model.density import Density, NotDifferentiable
 from pymc_samplesize.model.layout import Reading
 
@@ -65,7 +66,16 @@ class Toolbox:
         return MultiStartEngine(self.importance(Rung.CAREFUL), self.starts, starts)
 
     def importance(self, rung: Rung) -> ImportanceEngine:
-        return ImportanceEngine(self._need_density(), self.reading.target, (QUICK, CAREFUL, THOROUGH)[rung])
+        careful = CAREFUL_WITH_MANY if self.has_many_plain_parameters else CAREFUL
+        return ImportanceEngine(self._need_density(), self.reading.target, (QUICK, careful, THOROUGH)[rung])
+
+    @cached_property
+    def has_many_plain_parameters(self) -> bool:
+        """Group effects do not count: their funnel can hide from a few points."""
+        if self.reading.parameters.size <= MANY:
+            return False
+        centring = find_centring(self.reading)
+        return not (centring.centred | centring.scaled).any()
 
     def _need_density(self) -> Density:
         if self.density is None:

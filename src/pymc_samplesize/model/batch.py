@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,12 @@ class Tiles:
 
     def gather(self, datasets: np.ndarray, tiles: np.ndarray) -> list[np.ndarray]:
         """``arrays`` at these pairs of data set and tile."""
-        return [x[datasets if len(x) > 1 else 0, tiles] for x in self.arrays]
+        own = datasets * self.count + tiles
+        return [x.take(own if len(x) > self.count else tiles, axis=0) for x in self._by_tile]
+
+    @cached_property
+    def _by_tile(self) -> list[np.ndarray]:
+        return [np.ascontiguousarray(x).reshape(-1, *x.shape[2:]) for x in self.arrays]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pymc_samplesize.model.batch import Batch, Tiles
 from pymc_samplesize.model.centring import Centring, find_centring
 from pymc_samplesize.model.layout import Reading
 from pymc_samplesize.model.parts import Part
-from pymc_samplesize.model.to_jax import to_jax, with_live
+from pymc_samplesize.model.to_jax import compiler_options, to_jax, with_live
 
 POINTS = 32
 
@@ -41,7 +41,7 @@ class _Kernel:
                 # Any operation of the user's can lack a JAX form or a derivative, and fail in its own way.
                 try:
                     function = jax.jit(with_live(jax.vmap(self._function), self._live))
-                    self._compiled = function.lower(self._live_values(), *self._arguments).compile()
+                    self._compiled = function.lower(self._live_values(), *self._arguments).compile(compiler_options())
                 except Exception as error:
                     raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
             return self._compiled

@@ -5,24 +5,34 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
 import numpy as np
 import pytensor.link.jax
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.mode import JAX
 from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 
+from pymc_samplesize.model import fast_math
 from pymc_samplesize.model.graphs import Call, is_array, live_in, rebuild
 
 _BACKEND = "pytensor.link.jax.dispatch"
+# For erfcx, PyTensor would ask for TensorFlow Probability.
+_FAST: dict[type, Callable[..., jax.Array]] = {
+    ps.math.Erfcx: fast_math.erfcx,
+    ps.math.Softplus: fast_math.softplus,
+    ps.math.GammaLn: fast_math.gammaln,
+    ps.Pow: fast_math.power,
+}
+# Each can halve the time on a CPU: the widest vectors, and no library calls that break up a fused loop.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
 _private_modules: dict[str, Any] = {}
 _lock = threading.Lock()
 _traced = threading.local()
@@ -55,7 +65,7 @@ def _backend() -> Iterator[Any]:
 
 
 def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Sequence[jax.Array]]:
-    """Translate a graph. Call the result inside a function given to ``with_live``, under ``jax.enable_x64``."""
+    """Translate a graph whose first input is z. Call the result inside ``with_live``, under ``jax.enable_x64``."""
     live = live_in(outputs)
     stand_ins = [variable.type() for variable in live]
     with _backend() as backend, jax.enable_x64(True), warnings.catch_warnings(action="ignore"):
@@ -63,9 +73,17 @@ def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[
         outputs = rebuild(outputs, dict(zip(live, stand_ins, strict=True)))
         graph = FunctionGraph([*inputs, *stand_ins], outputs, clone=True)
         JAX.optimizer.rewrite(graph)
-        guarded = rebuild(_guard_switches(graph), {}, _with_erfcx)
+        guarded = _guard_switches(graph)
+        guarded = rebuild(guarded, {}, partial(_with_fast_math, _downstream(graph.inputs[0], guarded)))
         function = backend.jax_funcify(FunctionGraph(graph.inputs, guarded, clone=True))
     return lambda *arguments: function(*arguments, *(_traced.live[variable] for variable in live))
+
+
+def _downstream(source: Variable, outputs: Sequence[Variable]) -> set[Variable]:
+    found = {source}
+    for node in toposort(outputs):
+        found.update(node.outputs if found.intersection(node.inputs) else ())
+    return found
 
 
 def with_live(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[..., Any]:
@@ -78,25 +96,47 @@ def with_live(function: Callable[..., Any], live: Sequence[Variable]) -> Callabl
     return traced
 
 
+@cache
+def compiler_options() -> dict[str, Any]:
+    """Those of ``_OPTIONS`` that this version of XLA knows. They apply to our own functions alone."""
+    known = {}
+    for name, value in _OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0).lower().compile({name: value})
+            known[name] = value
+    return known
+
+
 def jit(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[..., Any]:
-    compiled = jax.jit(with_live(function, live))
+    compiled = jax.jit(with_live(function, live), compiler_options=compiler_options())
     return lambda *arguments: compiled([variable.get_value() for variable in live], *arguments)
 
 
-def _erfcx(x: jax.Array) -> jax.Array:
-    return 2 * jnp.exp(x * x + jax.scipy.special.log_ndtr(-np.sqrt(2) * x))
+def _always_holds(node: Apply) -> bool:
+    """PyMC checks that an inverse link is in range, which would cost more than the density itself."""
+    if not _is_a(node, ps.GE | ps.LE) or None in node.outputs[0].type.shape:
+        return False
+    high, low = node.inputs if _is_a(node, ps.GE) else node.inputs[::-1]
+    if is_array(low) and high.owner and _is_a(high.owner, ps.math.Sigmoid | ps.Exp):
+        return bool((low.data <= 0).all())
+    return bool(is_array(high) and low.owner and _is_a(low.owner, ps.math.Sigmoid) and (high.data >= 1).all())
 
 
-def _with_erfcx(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
-    """Supply erfcx, for which PyTensor would ask for TensorFlow Probability."""
-    return [Call(_erfcx, node.outputs[0].type)(*inputs)] if _is_a(node, ps.math.Erfcx) else None
+def _with_fast_math(of_parameters: set[Variable], node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    if _always_holds(node):
+        return [pt.constant(np.ones(node.outputs[0].type.shape, bool))]
+    function = _FAST.get(type(node.op.scalar_op)) if isinstance(node.op, Elemwise) else None
+    # An exponent from the data can be a whole number, to which a negative base has a power.
+    if function is fast_math.power and node.inputs[1] not in of_parameters:
+        return None
+    return [Call(function, node.outputs[0].type)(*inputs)] if function and node.outputs[0].dtype == "float64" else None
 
 
 def _where_taken(taken: bool, condition: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.where((condition != 0) == taken, x, jax.lax.stop_gradient(x))
 
 
-def _is_a(node: Apply, scalar_op: type) -> bool:
+def _is_a(node: Apply, scalar_op: Any) -> bool:
     return isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, scalar_op)
 
 

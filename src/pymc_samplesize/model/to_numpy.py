@@ -1,8 +1,10 @@
 """Graphs as NumPy functions over a leading batch axis. They need no compiler, so they are ready at once."""
 
+import copy
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import AdvancedSubtensor
@@ -32,12 +35,35 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
     ps.Identity: lambda x: x,
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     ps.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
-    ps.math.Softplus: lambda x: np.logaddexp(0.0, x),
+    ps.math.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    ps.math.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     ps.math.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 
 
+def _categorical(rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+    chances, total, found = rng.random(p.shape[:-1] if size is None else size), 0.0, 0
+    for column in np.moveaxis(p, -1, 0)[:-1]:
+        total = total + column
+        found = found + (chances >= total)
+    return found + np.zeros(chances.shape, int)
+
+
+def _bernoulli(rng: np.random.Generator, p: np.ndarray, size: Any) -> np.ndarray:
+    if not (p.min() >= 0 and p.max() <= 1):
+        raise ValueError("a probability is not between 0 and 1")
+    return rng.random(p.shape if size is None else size) < p
+
+
+# PyTensor draws categories in a Python loop, and coins through SciPy's checks and a binomial sampler.
+_DRAWS: dict[type, Callable[..., np.ndarray]] = {CategoricalRV: _categorical, BernoulliRV: _bernoulli}
+
+
 def _with_ufuncs(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    if draw := _DRAWS.get(type(node.op)):
+        op = copy.copy(node.op)
+        op.rng_fn = draw
+        return op.make_node(*inputs).outputs
     if isinstance(node.op, Elemwise) and (ufunc := _UFUNCS.get(type(node.op.scalar_op))):
         return [Call(ufunc, node.outputs[0].type)(*inputs)]
     if isinstance(node.op, Blockwise) and node.op.batch_ndim(node) == 1 and _is_take(node.op.core_op, inputs):
@@ -64,7 +90,8 @@ class Formula:
         self._streams = len(streams)
         self._dtypes = [variable.type.dtype for variable in inputs]
         self._lock = threading.Lock()
-        self._function = pytensor.function(
+        self._make = partial(
+            pytensor.function,
             [*inputs, *streams.values()],
             rebuild(outputs, streams),
             mode=PYTHON,
@@ -72,12 +99,19 @@ class Formula:
             accept_inplace=True,
             trust_input=True,
         )
+        self._idle = [self._make()]
 
     def __call__(self, *arrays: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         seeds = rng.integers(2**62, size=self._streams) if rng else ()
         typed = (np.asarray(array, dtype) for array, dtype in zip(arrays, self._dtypes, strict=True))
-        with self._lock, np.errstate(all="ignore"):
-            return self._function(*typed, *map(np.random.default_rng, seeds))
+        # A PyTensor function holds its working arrays, so each busy thread needs its own.
+        with self._lock:
+            function = self._idle.pop() if self._idle else self._make()
+        try:
+            with np.errstate(all="ignore"):
+                return function(*typed, *map(np.random.default_rng, seeds))
+        finally:
+            self._idle.append(function)
 
 
 class BatchFormula:

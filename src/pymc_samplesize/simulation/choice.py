@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.importance import MANY
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.density import NotDifferentiable
@@ -13,6 +14,7 @@ from pymc_samplesize.simulation.block import Block, Simulated
 
 # Below this typical roughness, one round of 32 points was unbiased to about 0.3% on the benchmark models.
 _QUICK_ROUGHNESS = 0.36
+_MANY_ROUGHNESS = 0.9
 _LEAST_PASSING = 0.75
 _MOST_MIXING = 0.2
 _LEAST_ESS = 30
@@ -68,7 +70,7 @@ def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], No
 
 
 def _try_importance(block: Block, tick: Callable[[], None]) -> Choice:
-    many = block.z.shape[1] > 12
+    many = block.z.shape[1] > MANY
     for count in (6, 48) if many else (48,):
         fits = fit_on(block, Rung.QUICK, sample := block.sample(count), tick)
         if fits.ok.mean() < _LEAST_PASSING or (many and np.median(fits.roughness) > 1):
@@ -76,7 +78,10 @@ def _try_importance(block: Block, tick: Callable[[], None]) -> Choice:
     weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(fits.ok, fits.variance[:, 0], 0)
     if weights @ fits.roughness.clip(max=1.5) ** 2 <= weights.sum() * _QUICK_ROUGHNESS**2:
         return Choice(Rung.QUICK, "the posteriors are close to Gaussian")
-    rung = Rung.CAREFUL if np.median(fits.roughness) < _QUICK_ROUGHNESS else Rung.THOROUGH
+    is_mild = np.median(fits.roughness) < (
+        _MANY_ROUGHNESS if block.toolbox.has_many_plain_parameters else _QUICK_ROUGHNESS
+    )
+    rung = Rung.CAREFUL if is_mild else Rung.THOROUGH
     return Choice(rung, "the posteriors are skewed, but importance sampling with more points fits them")
 
 
