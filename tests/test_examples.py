@@ -21,3 +21,12 @@ def test_findings_of_the_paper(name, k_star, capsys):
     assert undecided == sorted(undecided, reverse=True)
     assert f"k* = {k_star}" in text
     assert "at most 1.0 and 2.0" in text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["quickstart", "ab_test", "survival_trial", "cluster_trial", "bambi_pilot"])
+def test_the_others_give_a_sure_size(name, capsys):
+    runpy.run_path(EXAMPLES / f"{name}.py")
+    text = capsys.readouterr().out
+    assert re.search(r"Sample size: n = [\d,]+ ", text)
+    assert "Quote the interval" not in text

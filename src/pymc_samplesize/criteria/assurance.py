@@ -30,10 +30,6 @@ class Assurance(Criterion):
         How sure the analysis must be to make the claim.
     probability : float
         The chance that one study must have of making it, whether or not it is true.
-
-    References
-    ----------
-    O'Hagan, Stevens and Campbell, "Assurance in clinical trial design", Pharmaceutical Statistics 4 (2005).
     """
 
     _: KW_ONLY

@@ -1,4 +1,4 @@
-"""Goals for a credible interval, after Joseph and Bélisle, The Statistician 46 (1997)."""
+"""Goals for a credible interval."""
 
 from dataclasses import dataclass, field
 
