@@ -25,7 +25,9 @@ print(design.sequential(wins, looks=6, futility=0.2))
 
 print("\n3. A stricter threshold at each look, and a later last one, bring those back to about 2.5%.\n")
 strict = pss.Assurance(above=0, posterior_prob=0.993)
-print(design.sequential(strict, looks=np.arange(1, 7) * (plan.n // 5), futility=0.2))
+watched = design.sequential(strict, looks=np.arange(1, 7) * (plan.n // 5), futility=0.2)
+print(watched)
+print(f"\n   On average that is {1 - watched.expected_n / plan.n:.0%} fewer visitors than the first test.")
 
 print("\n4. A KL sequence may be watched after every visitor. Here is one simulated arm.\n")
 rng, monitor = np.random.default_rng(1), pss.kl.Monitor("bernoulli", n=plan.n // 2)

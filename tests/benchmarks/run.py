@@ -14,7 +14,7 @@ from pathlib import Path
 
 from settings import Settings
 
-SECTIONS = ("against_nuts", "limits", "closed_forms", "memory")
+SECTIONS = ("against_nuts", "criteria", "scale", "calls", "limits", "closed_forms", "kl", "memory")
 PACKAGES = ("pymc-samplesize", "pymc", "nutpie", "jax", "numba", "numpy")
 
 
@@ -24,6 +24,7 @@ def read_arguments(models):
     parser.add_argument("--section", action="append", choices=SECTIONS, help="repeatable; default all")
     parser.add_argument("--cold-nutpie", action="store_true", help="give nutpie an empty compilation cache")
     parser.add_argument("--smoke", action="store_true", help="tiny counts, only to see that everything runs")
+    parser.add_argument("--confseq", metavar="PYTHON", help="an interpreter that has confseq, to time beside pss.kl")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.models if name not in models]:
@@ -45,11 +46,13 @@ def conditions(settings):
 
 def main():
     sys.path.append(str(Path(__file__).resolve().parents[1]))
+    from further_models import CASES
     from reference_models import ANSWERS
 
-    arguments = read_arguments(list(dict.fromkeys(name for name, *_ in ANSWERS)))
-    answers = [answer for answer in ANSWERS if not arguments.models or answer[0] in arguments.models]
-    settings = Settings(answers, arguments.seed, arguments.cold_nutpie, arguments.smoke)
+    known = [*ANSWERS, *((name, n, None, None, eps) for name, n, eps in CASES)]
+    arguments = read_arguments(list(dict.fromkeys(name for name, *_ in known)))
+    answers = [answer for answer in known if not arguments.models or answer[0] in arguments.models]
+    settings = Settings(answers, arguments.seed, arguments.cold_nutpie, arguments.smoke, arguments.confseq)
     print(conditions(settings), flush=True)
     for section in arguments.section or SECTIONS:
         for text in import_module(f"sections.{section}").report(settings):

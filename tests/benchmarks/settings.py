@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, replace
 
-HIERARCHICAL = {"cluster"}
+HIERARCHICAL = {"cluster", "many_clusters"}
 
 
 @dataclass(frozen=True)
 class Case:
-    """A reference model at one size, with its known answers and the work to give it."""
+    """A model at one size, with any known answers and the work to give it."""
 
     model: str
     n: int
-    u2_mean: float
-    u2_sd: float
+    u2_mean: float | None
+    u2_sd: float | None
     eps: float
     datasets: int = 8192
     nutpie_datasets: int = 10
     pymc_datasets: int = 3
     rtol: float = 0.01
-    rival_loop: int = 100
+    rival_loop: int = 10
 
     @property
     def label(self):
@@ -31,12 +31,18 @@ class Settings:
     seed: int
     cold_nutpie: bool
     smoke: bool
+    confseq: str | None
+
+    def reference_cases(self):
+        return [case for case in self.cases() if case.u2_mean]
 
     def cases(self):
         for answer in self.answers:
             case = Case(*answer)
             if case.model in HIERARCHICAL:
                 case = replace(case, datasets=1024, rtol=0.02, rival_loop=300)
+            if case.model == "many_predictors":
+                case = replace(case, datasets=2048)
             if self.smoke:
                 case = replace(case, datasets=128, nutpie_datasets=1, pymc_datasets=1, rtol=0.1)
             yield case

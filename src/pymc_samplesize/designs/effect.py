@@ -78,7 +78,7 @@ def smallest(
 def _first_guess(given: Callable[[Any], Solver], n: int, criterion: Assurance, name: str) -> tuple[float, float, float]:
     """A value that is possible, a guess, and the change in value that adds 1 to the score."""
     draws = given(None).simulate(n, 128)["prior"][name.replace("/", "|")]
-    if draws.ndim > 1:
+    if draws.ndim > 2:
         raise ValueError(f"{name!r} has several elements. Pass vary= a scalar free variable.")
     typical, at = float(draws.median()), int(np.argmax(criterion.applies_to(given(None).labels)))
     step = 1e-4 * (abs(typical) or float(draws.std()) or 1)

@@ -160,7 +160,12 @@ class SimulatedSolver(Solver):
             shortfalls = [each.criterion.shortfall(each.root.results.law(each.criterion)).max() for each in found]
             binding = near = found[int(np.argmax(shortfalls))]
             reached = binding.criterion.achieved(binding.root.results.law(binding.criterion))
-            notes, low, high = [advice.over_budget(binding.criterion, reached)] * bool(max(shortfalls) >= 1), n, n
+            shift, notes, low, high = (
+                1,
+                [advice.over_budget(binding.criterion, reached)] * bool(max(shortfalls) >= 1),
+                n,
+                n,
+            )
         criterion, root, studies, layout = binding.criterion, near.root, near.studies, setup.growth.at(n)
         probability, error = evidence.success(root, criteria, n, studies.truths.group)
         diagnostics = evidence.diagnostics(binding.studies, binding.root.anchor, binding.root.results)
@@ -184,7 +189,7 @@ class SimulatedSolver(Solver):
         }
         return Plan(
             criteria=criteria,
-            n_by_criterion=tuple(each.root.n for each in found),
+            n_by_criterion=tuple(round(shift * each.root.n) for each in found),
             criterion=criterion,
             target=layout.reading.target.name,
             binding_target=setup.labels[int(criterion.shortfall(root.results.law(criterion)).argmax())],

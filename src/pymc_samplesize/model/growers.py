@@ -69,7 +69,7 @@ class Counts:
         self.axes: dict[str, float] = {observed.name: counts.data.sum()}
         if len(names) == counts.data.size and counts.data.all():
             self.axes = dict(zip(names, counts.data.ravel().tolist(), strict=True))
-        self._are_whole = self._template.dtype.kind != "f" or trials_of(observed) is not None
+        self._are_whole = self._template.dtype.kind != "f" or trials_of(observed, asked_for=True) is not None
 
     def lose(self, kept: Mapping[str, float]) -> None:
         if min(kept.values()) < 1 and not self._are_whole:

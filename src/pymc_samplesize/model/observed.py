@@ -83,13 +83,15 @@ def linked(observed: Sequence[Observed]) -> list[list[Observed]]:
     return groups
 
 
-def trials_of(observed: Observed) -> Variable | None:
-    """The constant that holds the trials of a Binomial or a relative, unless each row is one trial."""
+def trials_of(observed: Observed, *, asked_for: bool = False) -> Variable | None:
+    """The constant that holds the trials of a Binomial or a relative. Rows of one trial each are plain rows."""
     node = observed.rv.owner
     if getattr(node.op, "name", None) not in _COUNTED_IN_TRIALS:
         return None
     trials = node.op.dist_params(node)[0]
-    return trials if is_array(trials) and not (observed.batch_shape and (trials.data == 1).all()) else None
+    return (
+        trials if is_array(trials) and (asked_for or not (observed.batch_shape and (trials.data == 1).all())) else None
+    )
 
 
 def as_one_row(observed: Observed) -> Observed:

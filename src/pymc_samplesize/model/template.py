@@ -115,7 +115,7 @@ class TemplateGrowth:
 
     def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> Rows | Counts | Held:
         model, first = self.frozen.model, group[0]
-        trials = trials_of(first)
+        trials = trials_of(first, asked_for=grow == "trials")
         if not self._censoring:
             for each in group:
                 refuse_bounds_from_outcomes(each)
@@ -171,7 +171,7 @@ class TemplateGrowth:
         part = whole_part(self._parameters, group, opened)
         if not part.inputs:
             return Held(part)
-        kind = "trials" if trials_of(group[0]) is not None else "units"
+        kind = "trials" if trials_of(group[0], asked_for=True) is not None else "units"
         return Counts(part, counts, self.sources, f"{kind} in {counts.name}", self._labels)
 
     def _by_rows(self, group: list[Observed]) -> Rows:

@@ -52,8 +52,13 @@ def canvas(ax: Axes | None) -> Iterator[Axes]:
             text.set_parse_math(False)
 
 
+def colour(position: int) -> str:
+    """Fixed now, since Matplotlib would look "C0" up only when the style is no longer in force."""
+    return matplotlib.colors.to_hex(f"C{position}")
+
+
 def label(ax: Axes, title: str, x: str, y: str) -> None:
-    ax.set(title=textwrap.fill(title, 64), xlabel=textwrap.fill(x, 80), ylabel=textwrap.fill(y, 38))
+    ax.set(title=textwrap.fill(title, 64), xlabel=textwrap.fill(x, 80), ylabel=textwrap.fill(y, 44))
 
 
 def in_percent(axis: Any) -> None:

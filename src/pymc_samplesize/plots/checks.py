@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from pymc_samplesize.kl import MultinomialRegion
-from pymc_samplesize.plots.canvas import LINES, in_percent, in_whole_numbers, label
+from pymc_samplesize.plots.canvas import LINES, colour, in_percent, in_whole_numbers, label
 from pymc_samplesize.results.check import Check
 from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.verification import Verification
@@ -21,12 +21,12 @@ def track(table: xr.Dataset, ax: Axes) -> None:
         t,
         table["credible_lower"],
         table["credible_upper"],
-        color="C0",
+        color=colour(0),
         alpha=0.3,
         lw=0,
         label=f"{level} credible interval",
     )
-    ax.plot(t, table["mean"], color="C0", lw=1, label="Posterior mean")
+    ax.plot(t, table["mean"], color=colour(0), lw=1, label="Posterior mean")
     validity = "void: the data are overdispersed" if table.attrs["overdispersed"] else "valid at all times"
     ax.plot(t, table["kl_lower"], "k--", lw=1, label=f"{level} KL sequence, {validity}")
     ax.plot(t, table["kl_upper"], "k--", lw=1)
@@ -45,8 +45,8 @@ def regions(check: Check, ax: Axes) -> None:
         (left, bottom), (right, top) = check.credible
         ax.fill(
             *check.region.outline().T,
-            facecolor="C0",
-            edgecolor="C0",
+            facecolor=colour(0),
+            edgecolor=colour(0),
             alpha=0.3,
             label=f"Joint region ({check.guarantee})",
         )
@@ -65,7 +65,7 @@ def regions(check: Check, ax: Axes) -> None:
 def _bars(ax: Axes, names: list[str], intervals: dict) -> None:
     rows = np.arange(len(names))
     for i, (name, (low, high)) in enumerate(intervals.items()):
-        ax.hlines(rows + 0.2 * i, low, high, color=f"C{i}", ls=LINES[i], lw=3, label=name)
+        ax.hlines(rows + 0.2 * i, low, high, color=colour(i), ls=LINES[i], lw=3, label=name)
     ax.set_yticks(rows + 0.1 * (len(intervals) - 1), names, parse_math=False)
     ax.set_ylim(len(names) - 0.3, -0.5)
 
@@ -102,9 +102,9 @@ def simplex(region: MultinomialRegion, ax: Axes, names: list[str] | None = None)
                     fontsize=8,
                 )
         ax.annotate(name, (own[0], own[1] + (0.05 if i == 2 else -0.1)), ha="center", va="center")
-    ax.fill(*((shares + low * steps) @ _CORNERS).T, facecolor="C0", edgecolor="k", alpha=0.5, label="Region")
+    ax.fill(*((shares + low * steps) @ _CORNERS).T, facecolor=colour(0), edgecolor="k", alpha=0.5, label="Region")
     ax.plot(*shares @ _CORNERS, "k+", label="Observed shares")
-    ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.08, 0.98))
+    ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.15, 0.98))
     ax.set_axis_off()
     return label(ax, title, "", "")
 
@@ -112,7 +112,7 @@ def simplex(region: MultinomialRegion, ax: Axes, names: list[str] | None = None)
 def coverage(result: Coverage, ax: Axes) -> None:
     bars = None if result.exact else [result.coverage - result.lower, result.upper - result.coverage]
     name = "Exact" if result.exact else "With Monte Carlo bars that hold together"
-    ax.errorbar(result.truth, result.coverage, bars, color="C0", marker="o", ls="", capsize=3, label=name)
+    ax.errorbar(result.truth, result.coverage, bars, color=colour(0), marker="o", ls="", capsize=3, label=name)
     ax.axhline(result.required, color="k", ls="--", lw=1, label=f"Required = {result.required:.0%}")
     in_percent(ax.yaxis)
     watched = ", watched" * (result.looks > 1)
@@ -139,12 +139,12 @@ def calibration(simulations: xr.DataTree, ax: Axes) -> None:
     band = 3.1 * np.sqrt(grid * (1 - grid) / count)
     ax.fill_between(grid, -band, band, color="0.88", lw=0, label="Monte Carlo band, about 95%")
     for i, name in enumerate(sorted(gaps, key=lambda name: -np.abs(gaps[name]).max())[:_MOST_LINES]):
-        ax.plot(grid, gaps[name], LINES[i], color=f"C{i}", label=f"Ranks of {name}")
+        ax.plot(grid, gaps[name], LINES[i], color=colour(i), label=f"Ranks of {name}")
     label(
         ax,
         f"Calibration of {count:,} posteriors",
         "Posterior probability below the true value",
-        "Share of ranks below, less the uniform share",
+        "ECDF of the ranks, less uniform",
     )
 
 
@@ -155,7 +155,7 @@ def verification(result: Verification, ax: Axes) -> None:
         theirs.ravel(),
         ours.ravel(),
         xerr=errors.ravel(),
-        color="C0",
+        color=colour(0),
         marker="o",
         ls="",
         ms=4,

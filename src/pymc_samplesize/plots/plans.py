@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
 from pymc_samplesize.criteria import ACC, Assurance, Statistic, VarianceCriterion
-from pymc_samplesize.plots.canvas import in_percent, in_whole_numbers, label
+from pymc_samplesize.plots.canvas import colour, in_percent, in_whole_numbers, label
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.sequential import Sequential
 
@@ -27,31 +27,33 @@ def curve(plan: Plan, ax: Axes) -> None:
     table, criterion = plan.curve, plan.criterion
     n, kind, is_assurance = table["n"].values, type(criterion).__name__, isinstance(criterion, Assurance)
     if not is_assurance:
-        ax.fill_between(n, table["lower"], table["upper"], color="C0", alpha=0.2, lw=0, label="Middle 90% of studies")
-        ax.plot(n, table["median"], ":", color="C0", label="Median study")
+        ax.fill_between(
+            n, table["lower"], table["upper"], color=colour(0), alpha=0.2, lw=0, label="Middle 90% of studies"
+        )
+        ax.plot(n, table["median"], ":", color=colour(0), label="Median study")
     if table["achieved_se"].any():
         ax.errorbar(
             n,
             table["achieved"],
             2 * table["achieved_se"],
-            color="C0",
+            color=colour(0),
             marker="o",
             ms=3,
             capsize=3,
             label=f"{kind}, ± 2 Monte Carlo SE",
         )
     else:
-        ax.plot(n, table["achieved"], color="C0", label=f"{kind}, exact")
+        ax.plot(n, table["achieved"], color=colour(0), label=f"{kind}, exact")
     goal = "ε" if isinstance(criterion, VarianceCriterion) else "Goal"
     ax.axhline(criterion.wanted, color="k", ls="--", lw=1, label=f"{goal} = {criterion.wanted:g}")
     if plan.ceiling is not None:
-        ax.axhline(plan.ceiling, color="C1", ls="-.", label=f"Ceiling = {plan.ceiling:.1%}")
+        ax.axhline(plan.ceiling, color=colour(1), ls="-.", label=f"Ceiling = {plan.ceiling:.1%}")
     low, high = plan.n_interval
     if high > low:
         ax.axvspan(low, high, color="0.5", alpha=0.25, lw=0)
     ax.axvline(plan.n, color="k", lw=1, label=f"n = {plan.n:,}" + f" ({low:,} to {high:,})" * (high > low))
     if plan.n_apvc and plan.n_apvc != plan.n:
-        ax.axvline(plan.n_apvc, color="C1", ls="-.", lw=1.3, label=f"ñ = {plan.n_apvc:,}, enough on average")
+        ax.axvline(plan.n_apvc, color=colour(1), ls="-.", lw=1.3, label=f"ñ = {plan.n_apvc:,}, enough on average")
     if criterion.rises:
         in_percent(ax.yaxis)
     in_whole_numbers(ax.xaxis)
@@ -76,8 +78,8 @@ def law(plan: Plan, ax: Axes) -> None:
     shares, squares = (np.histogram(values, edges, weights=w)[0] for w in (weights, weights**2))
     centres = edges[:-1] + width / 2
     meets = (centres > goal) == criterion.rises
-    ax.bar(centres[meets], shares[meets], width, color="C0", edgecolor="white", lw=0.5, label="Meets the goal")
-    ax.bar(centres[~meets], shares[~meets], width, color="white", edgecolor="C1", hatch="///", label="Misses it")
+    ax.bar(centres[meets], shares[meets], width, color=colour(0), edgecolor="white", lw=0.5, label="Meets the goal")
+    ax.bar(centres[~meets], shares[~meets], width, color="white", edgecolor=colour(1), hatch="///", label="Misses it")
     errors = 2 * np.sqrt(squares * (1 - shares).clip(0))
     ax.errorbar(
         centres[shares > 0],
@@ -110,12 +112,12 @@ def cost(plan: Plan, ax: Axes) -> None:
     ax.clabel(lines, fmt=StrMethodFormatter("{x:,.0f}" if plan.cost > 100 else "{x:.3g}"), fontsize=9)
     ax.plot([], [], "--", color="0.35", lw=0.9, label="Equal cost")
     edge = 1 if plan.budget is None else table["shortfall"].interp(first=a, second=b).item()
-    ax.contourf(x, y, shortfall.T, [-np.inf, edge], colors="C0", alpha=0.2)
-    ax.contour(x, y, shortfall.T, [edge], colors="C0")
+    ax.contourf(x, y, shortfall.T, [-np.inf, edge], colors=[colour(0)], alpha=0.2)
+    ax.contour(x, y, shortfall.T, [edge], colors=[colour(0)])
     ax.plot(
         [],
         [],
-        color="C0",
+        color=colour(0),
         label="Edge of the designs that " + ("meet the goal" if plan.budget is None else "do as well"),
     )
     spread = np.abs(np.divide(plan.n_interval, plan.n) - 1)[:, None] * a
@@ -137,11 +139,11 @@ def cost(plan: Plan, ax: Axes) -> None:
 def stopping(result: Sequential, ax: Axes) -> None:
     n, bottom = result.stopping["n"].values, 0.0
     width = 0.6 * np.diff(n, prepend=0).min()
-    styles = {"success": ("C0", ""), "futility": ("C1", "///"), "undecided": ("0.85", "..")}
-    for outcome, (colour, hatch) in styles.items():
+    styles = {"success": (colour(0), ""), "futility": (colour(1), "///"), "undecided": ("0.85", "..")}
+    for outcome, (fill, hatch) in styles.items():
         if (chances := result.stopping.sel(outcome=outcome).values).any():
             ax.bar(
-                n, chances, width, bottom, color=colour, hatch=hatch, edgecolor="k", lw=0.5, label=outcome.capitalize()
+                n, chances, width, bottom, color=fill, hatch=hatch, edgecolor="k", lw=0.5, label=outcome.capitalize()
             )
             bottom = bottom + chances
     errors = 2 * np.sqrt(bottom * np.clip(1 - bottom, 0, 1) / result.datasets)

@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from pymc_samplesize.plots.canvas import LINES, MARKERS, in_percent, label
+from pymc_samplesize.plots.canvas import LINES, MARKERS, colour, in_percent, label
 
 
 def _rates(ax: Axes, x: np.ndarray, table: xr.Dataset, name: str, style: int = 0) -> None:
@@ -14,7 +14,7 @@ def _rates(ax: Axes, x: np.ndarray, table: xr.Dataset, name: str, style: int = 0
         x[order],
         table["success_rate"].values[order],
         errors[order] if errors.any() else None,
-        color=f"C{style}",
+        color=colour(style),
         ls=LINES[style % len(LINES)],
         marker=MARKERS[style % len(MARKERS)],
         ms=4,
@@ -43,13 +43,13 @@ def robustness(table: xr.Dataset, ax: Axes) -> None:
             label=f"k* above the plan's k = {k:g}",
         )
     right = ax.twinx()
-    right.plot(x, needed, "--", color="C1")
+    right.plot(x, needed, "--", color=colour(1))
     right.spines["right"].set_visible(True)
     right.set(
         ylabel="k* that the true value needs",
         ylim=np.array([-0.03, 1.03]) * max(k, needed[np.isfinite(needed)].max(initial=1)),
     )
-    ax.plot([], [], "--", color="C1", label="k*, on the right axis")
+    ax.plot([], [], "--", color=colour(1), label="k*, on the right axis")
     label(
         ax,
         f"The plan of n = {table.attrs['n']:,} at other true values",

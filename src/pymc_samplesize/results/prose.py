@@ -91,7 +91,8 @@ def as_text(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) 
             text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False
         )
 
-    lines = [headline, *(fill(text, f"  {label + ':':<11}") for label, text in facts.items())]
+    width = max(9, *map(len, facts)) + 2
+    lines = [headline, *(fill(text, f"  {label + ':':<{width}}") for label, text in facts.items())]
     for note in notes:
         lines += ["", *(line if line.startswith(" ") else fill(line) for line in note.splitlines())]
     return "\n".join(lines)

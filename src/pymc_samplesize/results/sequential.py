@@ -79,7 +79,7 @@ class Sequential(Plottable):
             each = [f"{chance:.1%} {name}" for name, chance in zip(OUTCOMES, chances, strict=True) if chance]
             rows[f"At {n:,}"] = ", ".join(each) or "none stop"
         headline = (
-            f"Expected size: {self.expected_n:,.1f} ± {self.expected_n_se:.2g} {self.unit} ({self.datasets:,} studies)"
+            f"Expected size: {self.expected_n:,.1f} ± {self.expected_n_se:,.1f} {self.unit} ({self.datasets:,} studies)"
         )
         return headline, rows
 

@@ -5,14 +5,14 @@ from statistics import mean, median
 import nutpie
 import pymc as pm
 
-import reference_models
+from jobs import model_function
 from meters import peak_megabytes, timed
 
 SAMPLING = {"draws": 1000, "chains": 2, "cores": 2}
 
 
 def nutpie_loop(model, n, datasets, seed):
-    built = getattr(reference_models, model)(n)
+    built = model_function(model)(n)
     compile_seconds, compiled = timed(nutpie.compile_pymc_model, built)
     simulate = _simulator(built, seed)
 
@@ -28,7 +28,7 @@ def nutpie_loop(model, n, datasets, seed):
 
 
 def pymc_loop(model, n, datasets, seed):
-    built = getattr(reference_models, model)(n)
+    built = model_function(model)(n)
     simulate = _simulator(built, seed)
 
     def study(index):

@@ -1,46 +1,52 @@
-"""Speed and accuracy on the reference models, beside loops of NUTS fits."""
+"""Speed and accuracy beside a compile-once nutpie loop."""
 
 from dataclasses import dataclass
 from functools import cache
+from statistics import geometric_mean
 
 from isolation import in_fresh_process
-from settings import Case
+from settings import HIERARCHICAL, Case
 from tables import against, duration, megabytes, table
 
-SHORT_LOOP = 10
+REFITS = 8
 
 
 @dataclass(frozen=True)
 class Measured:
     case: Case
     nutpie: dict
-    pymc: dict
     precision: dict
     search: dict
 
-    def nutpie_seconds(self, datasets):
-        return self.nutpie["compile_seconds"] + datasets * self.nutpie["seconds_each"]
+    @property
+    def ratio(self):
+        return self.nutpie["seconds_each"] / self.precision["seconds_each"]
 
 
 def report(settings):
     measured = [_measure(case, settings) for case in settings.cases()]
     yield table(
         "Time per data set",
-        "Simulation is included. NUTS runs 2 chains of 1,000 draws on two cores. `pm.sample` compiles on "
-        "every call; nutpie and this library are timed after warm-up.",
+        "Simulation is included, and both sides are timed after warm-up. nutpie runs 2 chains of 1,000 draws on two "
+        "cores. Accuracy is the difference from the reference values in the mean and the SD of u². Models that have "
+        f"none give the ratio of u² to that of `pm.sample` on {REFITS} shared data sets. ± is a standard error.",
         [_speed_row(each) for each in measured],
     )
+    if regular := [each.ratio for each in measured if each.case.model not in HIERARCHICAL]:
+        yield (
+            f"The geometric mean over the regular models is {geometric_mean(regular):,.0f}, "
+            f"and the least is {min(regular):,.0f}."
+        )
+    first = measured[0].case
+    loop = in_fresh_process(
+        "nuts_loops.pymc_loop", model=first.model, n=first.n, datasets=first.pymc_datasets, seed=settings.seed
+    )
+    yield f"A plain `pm.sample` loop, compiling every time, takes {duration(loop['seconds_each'])} on the first model."
     yield table(
         "Whole search",
-        "A VPVC search, with `Design()` and compiling. The nutpie loops are its compile time plus that many "
-        "times its time per data set. Brackets give our time as a multiple of the loop's.",
+        "A VPVC search, with `Design()` and compiling, beside nutpie's compile time plus 10 data sets, or 300 for "
+        "clusters. The last two columns are further searches on the same design, as a share of the first.",
         [_search_row(each) for each in measured],
-    )
-    yield table(
-        "Accuracy",
-        "From the timed runs above. Brackets give the difference from the reference value, and ± our own "
-        "Monte Carlo standard error.",
-        [_accuracy_row(each) for each in measured],
     )
 
 
@@ -57,55 +63,43 @@ def _measure(case, settings):
     def run(job, **arguments):
         return in_fresh_process(job, model=case.model, seed=settings.seed, **arguments)
 
+    refits = 0 if case.u2_mean else 2 if settings.smoke else REFITS
     return Measured(
         case,
         nutpie_figures(case, settings),
-        run("nuts_loops.pymc_loop", n=case.n, datasets=case.pymc_datasets),
         run("simulated_designs.precision", n=case.n, datasets=case.datasets),
-        run("simulated_designs.search", eps=case.eps, rtol=case.rtol),
+        run("simulated_designs.search", eps=case.eps, rtol=case.rtol, later=True, refits=refits),
     )
 
 
 def _speed_row(each):
-    ours = each.precision["seconds_each"]
+    def moment(name):
+        value = each.precision[name]
+        return f"{value / getattr(each.case, name) - 1:+.1%} ± {each.precision[f'{name}_se'] / value:.1%}"
+
     return {
         "Model": each.case.label,
-        "`pm.sample`": duration(each.pymc["seconds_each"]),
-        "nutpie compile": duration(each.nutpie["compile_seconds"]),
         "nutpie": duration(each.nutpie["seconds_each"]),
-        "Ours": duration(ours),
-        "nutpie / ours": f"{each.nutpie['seconds_each'] / ours:,.0f}",
-        "`pm.sample` / ours": f"{each.pymc['seconds_each'] / ours:,.0f}",
-        "Peak memory, ours": megabytes(each.precision["peak"]),
-        "Peak memory, nutpie": megabytes(each.nutpie["peak"]),
+        "Ours": duration(each.precision["seconds_each"]),
+        "Ratio": f"{each.ratio:,.0f}",
+        "Cores busy": f"{each.precision['cores']:.1f}",
+        "Accuracy": f"{moment('u2_mean')}; {moment('u2_sd')}"
+        if each.case.u2_mean
+        else f"{each.search['ratio']:.3f} ± {each.search['ratio_se']:.3f}",
     }
 
 
 def _search_row(each):
-    def loop(datasets):
-        seconds = each.nutpie_seconds(datasets)
-        return f"{duration(seconds)} ({each.search['seconds'] / seconds:.2f})"
-
+    ours, case = each.search, each.case
+    loop = each.nutpie["compile_seconds"] + case.rival_loop * each.nutpie["seconds_each"]
     return {
-        "Model": each.case.label,
-        "rtol": each.case.rtol,
-        "Engine": each.search["engine"],
-        "Ours": duration(each.search["seconds"]),
-        f"nutpie, {SHORT_LOOP} data sets": loop(SHORT_LOOP),
-        "nutpie, longer loop": f"{each.case.rival_loop} data sets: {loop(each.case.rival_loop)}",
-        "Peak memory, ours": megabytes(each.search["peak"]),
-    }
-
-
-def _accuracy_row(each):
-    def moment(name):
-        value = each.precision[name]
-        return f"{against(value, getattr(each.case, name))} ± {each.precision[f'{name}_se'] / value:.1%}"
-
-    return {
-        "Model": each.case.label,
-        "Data sets": f"{each.case.datasets:,}",
-        "Mean of u²": moment("u2_mean"),
-        "SD of u²": moment("u2_sd"),
-        "n from the search": against(each.search["n"], each.case.n, ","),
+        "Model": case.model,
+        "rtol": case.rtol,
+        "n": against(ours["n"], case.n, ",") if case.u2_mean else f"{ours['n']:,}",
+        "nutpie": duration(loop),
+        "Ours": duration(ours["seconds"]),
+        "Ours / nutpie": f"{ours['seconds'] / loop:.2f}",
+        "Peak memory": megabytes(ours["peak"]),
+        "Second eps": f"{ours['other_eps'] / ours['seconds']:.2f}",
+        "Then ALC": f"{ours['other_criterion'] / ours['seconds']:.2f}",
     }

@@ -7,7 +7,7 @@ from tables import duration, table
 
 
 def report(settings):
-    cases = {case.model: case for case in settings.cases() if case.model not in HIERARCHICAL}
+    cases = {case.model: case for case in settings.reference_cases() if case.model not in HIERARCHICAL}
     yield table(
         "Asymptotics",
         "`Design()` and `asymptotics()`, with compiling, beside nutpie's compile time plus 10 data sets.",

@@ -10,7 +10,11 @@ def report(settings):
     yield table(
         "Peak memory",
         f"The whole process, after the usual number of data sets and then after {FACTOR} times as many.",
-        [_row(case, settings.seed) for case in settings.cases()],
+        [
+            _row(case, settings.seed)
+            for case in settings.cases()
+            if case.model in ("logistic", "cluster") and case.n > 60
+        ],
     )
 
 
