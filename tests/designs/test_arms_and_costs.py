@@ -54,6 +54,27 @@ def test_the_best_allocation_is_neymans(form):
     assert within.achieved == pytest.approx(0.2, rel=0.003)
 
 
+@pytest.mark.parametrize("budget", [None, 583])
+def test_a_shared_control_follows_the_square_root_rule(budget):
+    with pm.Model() as model:
+        means = pm.Normal("means", 0, 100, shape=3)
+        pm.Normal("y", means[pm.Data("arm", [0, 1, 2])], 1, observed=np.zeros(3))
+        pm.Deterministic("effect", means[1:] - means[0])
+    plan = design(model, arms="arm").sample_size(pss.APVC(0.1), cost=1, budget=budget)
+    assert list(plan.arms.values()) == pytest.approx([241.4, 170.7, 170.7], rel=0.03)
+    assert plan.cost == pytest.approx(583, abs=2)
+
+
+def test_trials_of_one_can_be_asked_to_grow():
+    with pm.Model() as model:
+        p = pm.Beta("p", 1, 1, shape=2)
+        pm.Binomial("x", [1, 1], p, observed=[0, 0])
+        pm.Deterministic("effect", p[1] - p[0])
+    trial = design(model, grow="trials", arms=["A", "B"], dropout={"B": 0.2}, design_prior={"p": [0.1, 0.3]})
+    plan, spreads = trial.sample_size(pss.APVC(0.01), cost={"A": 1, "B": 9}), np.sqrt([0.09, 0.21 / 0.8])
+    assert plan.cost == pytest.approx((spreads @ [1, 3]) ** 2 / 0.01**2, rel=0.01)
+
+
 def test_blocks_give_the_cheapest_point_of_their_lattice():
     plan = design(two_arms(2, 2)).sample_size(pss.APVC(0.3), cost={"control": 1, "treated": 4}, multiple_of=10)
     a, b = np.meshgrid(*[np.arange(10, 400, 10)] * 2)

@@ -18,12 +18,11 @@ def varied_name(solver: Solver, criterion: Assurance, vary: str | None) -> str:
     labels = np.array(solver.labels)[criterion.applies_to(solver.labels)].tolist()
     if len(labels) > 1:
         raise ValueError(f"A smallest effect is for one element. Give the criterion a target= from {labels}.")
-    names = [x for x in solver.free_variables if (vary or labels[0]) in (x, x.rpartition("::")[2])]
-    if len(names) != 1:
+    if (name := solver.scalar_named(vary or labels[0])) is None:
         raise ValueError(
-            f"{vary or labels[0]!r} is not a free variable. Pass vary= one of {list(solver.free_variables)}."
+            f"{vary or labels[0]!r} is not a scalar free variable. Pass vary= one of {list(solver.scalars)}."
         )
-    return names[0]
+    return name
 
 
 def smallest(
@@ -78,8 +77,6 @@ def smallest(
 def _first_guess(given: Callable[[Any], Solver], n: int, criterion: Assurance, name: str) -> tuple[float, float, float]:
     """A value that is possible, a guess, and the change in value that adds 1 to the score."""
     draws = given(None).simulate(n, 128)["prior"][name.replace("/", "|")]
-    if draws.ndim > 2:
-        raise ValueError(f"{name!r} has several elements. Pass vary= a scalar free variable.")
     typical, at = float(draws.median()), int(np.argmax(criterion.applies_to(given(None).labels)))
     step = 1e-4 * (abs(typical) or float(draws.std()) or 1)
     here, there = (given({name: x}).looks([n], 128, [criterion])[0] for x in (typical, typical - step))

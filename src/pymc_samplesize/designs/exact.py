@@ -53,7 +53,7 @@ class ExactSolver(Solver):
     ) -> None:
         self.family, self.observed, self.unit, self._entropy = family, observed, unit, entropy
         self._pilot_rows, self._after_pilot = pilot_rows, after_pilot
-        self.labels, self.free_variables = [family.target], list(family.analysis)
+        self.labels, self.scalars = [family.target], list(family.analysis)
 
     def given(self, truth: Any) -> Self:
         other = copy.copy(self)

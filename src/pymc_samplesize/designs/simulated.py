@@ -62,11 +62,10 @@ class SimulatedSolver(Solver):
 
     def _use(self, setup: Setup, pilot_rows: int = 0) -> None:
         self._setup, self._planner = setup, Planner(setup, pilot_rows)
-        self.labels, self.unit, self.free_variables = (
-            setup.labels,
-            setup.growth.unit,
-            setup.growth.first.reading.parameters.names,
-        )
+        self.labels, self.unit = setup.labels, setup.growth.unit
+        self.scalars = [
+            name for name, shape in setup.growth.first.reading.parameters.shapes.items() if np.prod(shape) == 1
+        ]
         vars(self).pop("asymptotics", None)
 
     def _with(self, setup: Setup) -> Self:

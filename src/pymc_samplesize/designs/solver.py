@@ -35,11 +35,17 @@ class Request:
 
 
 class Solver(ABC):
-    """Its arguments have been checked."""
+    """Its arguments have been checked. ``scalars`` names the free variables that have one element."""
 
     labels: Sequence[str]
     unit: str
-    free_variables: Sequence[str]
+    scalars: Sequence[str]
+
+    def scalar_named(self, label: str) -> str | None:
+        """The free variable of one element that this label or name stands for."""
+        return next(
+            (x for x in self.scalars if label.partition("[")[0] in (x, x.rpartition("::")[2]) or label == x), None
+        )
 
     @abstractmethod
     def given(self, truth: Any) -> Self:

@@ -103,12 +103,17 @@ def _type_one_error(
     given: Callable[[Any], Solver], rule: Rule, sizes: list[int], truth: Mapping[str, Any] | None
 ) -> float | None:
     solver, claim = given(None), rule.claim
-    if claim is None or len(claim.edges) > 1 or len(solver.labels) > 1 or solver.labels[0] not in solver.free_variables:
-        return None
-    if not isinstance(truth, dict | None):
+    name = solver.scalar_named(solver.labels[0])
+    if (
+        claim is None
+        or name is None
+        or len(claim.edges) > 1
+        or len(solver.labels) > 1
+        or not isinstance(truth, dict | None)
+    ):
         return None
     try:
-        return float(np.mean(rule.run(given({**(truth or {}), solver.labels[0]: claim.edges[0]}), sizes)[2] == 0))
+        return float(np.mean(rule.run(given({**(truth or {}), name: claim.edges[0]}), sizes)[2] == 0))
     # The threshold lies on the edge of the support, or beyond it.
     except ValueError:
         return None

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from pymc_samplesize.sizes import Costing, Point, round_up
 
@@ -35,12 +36,15 @@ class Surface:
             [np.ones_like(inverses[0]), *inverses, *(a * b for a, b in itertools.combinations(inverses, 2))], -1
         )
 
+    def columns(self, point: Mapping[str, Any]) -> np.ndarray:
+        return self.scale * self._terms(point) @ self._weights
+
     def __call__(self, point: Mapping[str, Any]) -> np.ndarray:
-        return self.scale * (self._terms(point) @ self._weights).max(axis=-1)
+        return self.columns(point).max(axis=-1)
 
     def needed(self, name: str, others: Mapping[str, float], goal: float = 1) -> float:
         """The size along one axis, as a real number, at which the shortfall falls to ``goal``."""
-        floor, at_one = (self.scale * self._terms({**others, name: x}) @ self._weights for x in (np.inf, 1))
+        floor, at_one = (self.columns({**others, name: x}) for x in (np.inf, 1))
         return float(np.where(floor < goal, (at_one - floor) / np.maximum(goal - floor, 1e-300), np.inf).max())
 
 
@@ -102,7 +106,11 @@ class Allocator:
         corners = (
             {name: round_up(centre[name] * x, multiples[name]) for name in rest} for x in (1, _REACH, 1 / _REACH)
         )
-        others = min(corners, key=score)
+        smooth = self._real_optimum(goal)
+        others = min(
+            [*corners, {name: max(1, round(smooth[name] / multiples[name])) * multiples[name] for name in rest}],
+            key=score,
+        )
         if score(others) == np.inf:
             factor = _REACH if self._budget is None else 1 / _REACH
             return {name: min(self._max_n, round_up(size * factor, multiples[name])) for name, size in centre.items()}
@@ -114,6 +122,38 @@ class Allocator:
             self._completed(others, goal, whole)[1], centre[lead] / _REACH, min(self._max_n, centre[lead] * _REACH)
         )
         return {lead: round_up(size, multiples[lead]) if self._budget is None else max(1, int(size)), **others}
+
+    def _real_optimum(self, goal: float) -> dict[str, float]:
+        """Where several elements bind at once, no size can move alone, so all must move together."""
+        centre, budget = np.array([self.surface.centre[name] for name in self._axes], dtype=float), self._budget
+
+        def point(x: np.ndarray) -> dict[str, float]:
+            return dict(zip(self._axes, centre * np.exp(x[:-1]), strict=True))
+
+        def log_cost(x: np.ndarray) -> float:
+            whole = {name: max(1, int(size)) for name, size in point(x).items()}
+            base = self._costing(whole)
+            rises = (
+                (size - whole[name]) * (self._costing(whole | {name: whole[name] + 1}) - base)
+                for name, size in point(x).items()
+            )
+            return math.log(max(base + sum(rises), 1e-300))
+
+        # The last variable is the log of the shortfall, which is held at the goal unless there is a budget.
+        reach, level = math.log(_REACH), math.log(goal)
+        constraints = [{"type": "ineq", "fun": lambda x: 1 - self.surface.columns(point(x)) / np.exp(x[-1])}]
+        constraints += [{"type": "ineq", "fun": lambda x: math.log(budget) - log_cost(x)}] if budget else []
+        bounds = [*((max(-reach, -math.log(size)), reach) for size in centre), (-50, 50) if budget else (level, level)]
+        start = np.r_[0 * centre, math.log(max(float(self.surface(self.surface.centre)), 1e-20)) if budget else level]
+        found = minimize(
+            (lambda x: x[-1]) if budget else log_cost,
+            start,
+            method="SLSQP",
+            bounds=bounds,
+            constraints=constraints,
+            tol=1e-9,
+        )
+        return point(np.nan_to_num(found.x))
 
     def _completed(self, others: Point, goal: float, whole: bool) -> tuple[float, float]:
         """What is to be made small, and the first size that goes with these others."""

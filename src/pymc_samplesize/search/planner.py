@@ -250,6 +250,8 @@ class Planner:
             notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
                 notes.append(advice.prior_suffices(bool(screen.layout.reading.parameters.collected)))
+        if criterion.located and root.n == 1:
+            notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
         if not root.sure:
             notes.append(
                 f"The search stopped at its limit of {len(root.results):,} data sets, with a relative standard "
