@@ -45,6 +45,16 @@ def test_assurance_of_two_arms_and_its_ceiling():
         trial.sample_size(pss.Assurance(above=0.3))
 
 
+def test_a_simulator_with_no_effect_is_refused_at_its_ceiling():
+    trial = design(
+        linear([0, 1], as_data=True),
+        simulator=lambda v, n, rng: rng.normal(v["effect"] * v["x"]),
+        design_prior={"effect": 0},
+    )
+    with pytest.raises(pss.Unreachable, match=r"ceiling is 5\.0%"):
+        trial.sample_size(pss.Assurance(above=0))
+
+
 def test_a_sceptical_prior_keeps_its_pull_in_a_thinned_study():
     with pm.Model() as model:
         pm.Logistic("y", pm.Normal("effect", 0, 0.01), 1, observed=[0.0])

@@ -16,6 +16,9 @@ from pymc_samplesize.results.characteristics import binomial_error
 from pymc_samplesize.results.sequential import OUTCOMES, Sequential
 from pymc_samplesize.simulation.sample import Sample
 
+# A fixed plan this many times the last look is no rival to it.
+_FURTHEST = 20
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -62,7 +65,7 @@ def sequential(given: Callable[[Any], Solver], rule: Rule, looks: Any, truth: Ma
     if sizes != sorted(set(sizes)):
         raise ValueError(f"looks must be rising sizes, each counted from the start of the study, not {looks!r}.")
     try:
-        fixed_n = given(None).plan(Request(rule.criteria, 0.02, 10**8)).n
+        fixed_n = given(None).plan(Request(rule.criteria, 0.02, _FURTHEST * sizes[-1] if np.ndim(looks) else 10**8)).n
     except (Unreachable, ModelError):
         if not np.ndim(looks):
             raise

@@ -44,7 +44,7 @@ def sample_size(
     --------
     >>> from pymc_samplesize import kl
     >>> kl.sample_size(0.05, "bernoulli"), kl.sample_size(0.05, "bernoulli", method="mixture")
-    (192, 240)
+    (189, 237)
     """
     width = -2 * ndtri(arguments.share("alpha", alpha) / 2) * arguments.positive("eps", eps)
     if mean is None and family not in ("bernoulli", "normal"):

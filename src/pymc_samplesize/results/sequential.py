@@ -28,7 +28,7 @@ class Sequential(Plottable):
         The mean size at stopping.
     success_probability, success_se : float
     fixed_n : int or None
-        The size of the plan with no looks, or None if no size meets the criterion.
+        The size of the plan with no looks, or None if no size up to 20 times the last look meets the criterion.
     characteristics : xarray.Dataset
         As from ``Design.operating_characteristics``, at the size at which each study stopped.
     type_one_error, type_one_error_se : float or None
@@ -59,7 +59,9 @@ class Sequential(Plottable):
 
     def _words(self) -> tuple[str, dict[str, str]]:
         against = (
-            f"the fixed plan's {self.fixed_n:,}" if self.fixed_n else "the last look, as no fixed size meets the goal"
+            f"the fixed plan's {self.fixed_n:,}"
+            if self.fixed_n
+            else "the last look, as no fixed size near it meets the goal"
         )
         rows = {
             "Saving": f"{self.saving:.1%} against {against}",

@@ -1,6 +1,7 @@
 """From criteria to the size that each needs, by simulation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,7 @@ from pymc_samplesize.simulation.studies import Studies, until_checks_pass, usual
 # A prediction this far past max_n needs no fits to confirm it.
 _FAR = 10
 _ROUGH = 0.05
+_MOST_PAST_CEILING = 10_000
 _MOST_BROKEN = 1e-3
 _REFERENCE_SIZE = 10**6
 _LARGEST_SECOND_LOOK = 2**15
@@ -92,6 +94,15 @@ class Planner:
 
     def _find(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Found:
         self.refuse(criterion)
+        # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
+        if (
+            isinstance(criterion, Assurance)
+            and max_n > _MOST_PAST_CEILING
+            and self.ceiling(criterion).min() <= criterion.probability
+        ):
+            with suppress(Unreachable):
+                return self._find(criterion, rtol, _MOST_PAST_CEILING, progress)
+            advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
         start, settled, screen = self._first_guess(criterion, max_n)
 
         def search(studies: Studies) -> Found:
