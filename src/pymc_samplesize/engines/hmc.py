@@ -30,6 +30,7 @@ class Effort:
 
 EFFORTS = (Effort(20, 80, 1.2), Effort(100, 400, 2.2))
 _WIDTH = 8
+_BUNDLE = 8
 # These checks are loose because a strict one would favour chains that missed a tail.
 _R_HAT_DRAWS = 80
 _LEAST_ACCEPTANCE = 0.4
@@ -81,7 +82,7 @@ class HMCEngine:
                     np.asarray(log_step),
                     frame,
                     arrays,
-                    [part.count for part in data.parts],
+                    [-(-part.count // _bundle(part.count)) for part in data.parts],
                     segment,
                     steps,
                     rates,
@@ -111,13 +112,20 @@ class HMCEngine:
 
 
 def _padded(arrays: list[np.ndarray], datasets: int) -> list[np.ndarray]:
-    """Put the tiles in a buffer of one of very few sizes. The kernel never reads the rest of it."""
-    count = arrays[0].shape[1]
+    """Put the tiles, in bundles, in a buffer of one of very few sizes. The kernel reads only the bundles in use."""
+    count, bundle = arrays[0].shape[1], _bundle(arrays[0].shape[1])
     capacity = 1 if arrays[0].shape[1:] == (1, 1) else next(8**i for i in itertools.count(2) if 8**i >= count)
     buffers = [np.zeros((datasets, capacity, *x.shape[2:]), x.dtype) for x in arrays]
-    for buffer, x in zip(buffers, arrays, strict=True):
+    for i, (buffer, x) in enumerate(zip(buffers, arrays, strict=True)):
         buffer[:, :count] = x
-    return buffers
+        # The rest of the last bundle has no weight, and valid rows.
+        buffer[:, count : count + bundle - 1] = x[:, :1] * bool(i)
+    return [x.reshape(datasets, -1, bundle, *x.shape[2:]) for x in buffers]
+
+
+def _bundle(tiles: int) -> int:
+    """Each pass of the kernel's loop has a cost of its own, which matters once there are many."""
+    return _BUNDLE if tiles >= 2 * _BUNDLE - 2 else 1
 
 
 def _mixing(z: np.ndarray) -> np.ndarray:

@@ -27,11 +27,14 @@ class Frame(NamedTuple):
 
 
 def _over_tiles(z: jax.Array, log_likelihood: Any, arrays: Any, count: jax.Array) -> jax.Array:
-    """The sum over the first ``count`` tiles, to first order in z. As ``count`` is data, n needs no compiling."""
+    """The sum over ``count`` bundles of tiles, to first order in z. As ``count`` is data, n needs no compiling."""
     at = jax.lax.stop_gradient(z)
 
+    def of_bundle(z: jax.Array, bundle: list[jax.Array]) -> jax.Array:
+        return jax.vmap(lambda *tile: log_likelihood(z, *tile))(*bundle).sum()
+
     def add(tile: jax.Array, totals: tuple) -> tuple:
-        value, slope = jax.value_and_grad(log_likelihood)(at, *(x[tile] for x in arrays))
+        value, slope = jax.value_and_grad(of_bundle)(at, [x[tile] for x in arrays])
         return totals[0] + value, totals[1] + slope
 
     value, slope = jax.lax.fori_loop(0, count, add, (jnp.zeros(()), jnp.zeros_like(z)))

@@ -31,8 +31,11 @@ _FAST: dict[type, Callable[..., jax.Array]] = {
     ps.math.GammaLn: fast_math.gammaln,
     ps.Pow: fast_math.power,
 }
-# Each can halve the time on a CPU: the widest vectors, and no library calls that break up a fused loop.
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+# Each can halve the time on a CPU: the widest vectors, and library calls only for dots, as others split fused loops.
+_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 _private_modules: dict[str, Any] = {}
 _lock = threading.Lock()
 _traced = threading.local()

@@ -3,7 +3,7 @@
 import itertools
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache, partial
 
 import cloudpickle
@@ -15,7 +15,7 @@ from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
-from pymc_samplesize.simulation.workers import on_all_cores
+from pymc_samplesize.simulation.workers import on_all_cores, one_blas_thread
 
 # A block's index, and how many of its data sets are wanted.
 type Task = tuple[int, int]
@@ -25,7 +25,7 @@ _unpacking = threading.Lock()
 
 def fitted_blocks(
     setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tasks: Sequence[Task], progress: Progress
-) -> Iterator[Results]:
+) -> Generator[Results, None, None]:
     """In the order of the tasks."""
     shared, key = setup.shared, (setup.token, truths.token, n, tuple(rungs))
 
@@ -37,16 +37,21 @@ def fitted_blocks(
     if shared.elsewhere and setup.recipe:
         work = partial(_in_worker, cloudpickle.dumps((setup, truths)), n, rungs)
         batches = shared.elsewhere(work, itertools.batched(missing, -(-shared.batch_size // BLOCK)))
-        fresh: Iterator[Results] = map(keep, (index for index, _ in missing), itertools.chain.from_iterable(batches))
+        fresh: Generator[Results, None, None] = (
+            keep(task[0], x) for task, x in zip(missing, itertools.chain.from_iterable(batches), strict=True)
+        )
     else:
         fresh = on_all_cores(
             lambda task: keep(task[0], _fit(setup, truths, n, rungs, progress.tick, task)), missing, progress
         )
-    for index, count in tasks:
-        results = known.pop(index)
-        yield results.first(count) if len(results or ()) >= count else next(fresh)
-    # Running the map to its end lets it close its pool.
-    next(fresh, None)
+    try:
+        for index, count in tasks:
+            results = known.pop(index)
+            yield results.first(count) if len(results or ()) >= count else next(fresh)
+        # Running the map to its end lets it close its pool.
+        next(fresh, None)
+    finally:
+        fresh.close()
 
 
 def _fit(setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tick: Callable[[], None], task: Task) -> Results:
@@ -61,7 +66,7 @@ def _unpacked(packed: bytes) -> tuple[Setup, Truths]:
 
 
 def _in_worker(packed: bytes, n: int, rungs: Sequence[Rung], tasks: Sequence[Task]) -> list[Results]:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_blas_thread():
         with _unpacking:
             setup, truths = _unpacked(packed)
         return [_fit(setup, truths, n, rungs, lambda: None, task) for task in tasks]

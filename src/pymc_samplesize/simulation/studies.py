@@ -1,6 +1,7 @@
 """The studies of one calculation: chooses the engine at each size, has them fitted, and checks the fits."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,10 +75,11 @@ class Studies:
     def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[Results]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
         tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
-        for results in fitted_blocks(self.setup, self.truths, n, self.choice(n).rungs, tasks, self._progress):
-            done += len(results)
-            self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
-            yield results
+        with closing(fitted_blocks(self.setup, self.truths, n, self.choice(n).rungs, tasks, self._progress)) as blocks:
+            for results in blocks:
+                done += len(results)
+                self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
+                yield results
 
     def run(self, n: int, datasets: int) -> Results:
         self.choice(n)

@@ -2,12 +2,15 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pymc_samplesize.simulation.progress import Progress
 
@@ -16,14 +19,24 @@ _QUEUED = 64
 _QUEUED_ELSEWHERE = 512
 
 
-def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Progress) -> Iterator[R]:
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Our own threads fill the cores, and BLAS's would spin beside them. The setting is put back afterwards."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Progress) -> Generator[R, None, None]:
     """Yield results in order. After an error or an interrupt, busy workers stop at their next tick."""
 
     def quietly(item: T) -> R:
         with np.errstate(all="ignore"):
             return work(item)
 
-    with ThreadPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1)) as pool:
         try:
             for some in itertools.batched(items, _QUEUED):
                 yield from pool.map(quietly, some)
