@@ -84,6 +84,20 @@ def test_sequential_matches_direct_simulation(trial):
     assert "Type I" in str(result)
 
 
+@pytest.mark.parametrize("family", ["tallied", "thinned"])
+def test_looks_at_very_large_studies(family):
+    with pm.Model() as model:
+        effect = pm.Normal("effect")
+        pm.Poisson("y", pm.math.exp(effect), observed=[1]) if family == "tallied" else pm.Logistic(
+            "y", effect, 3**-0.5, observed=[0.0]
+        )
+    result = design(model, design_prior={"effect": 0.5 / 200}).sequential(
+        CLAIM, np.multiply(LOOKS, 10**4), futility=0.2, datasets=512
+    )
+    assert abs(result.expected_n / 10**4 - direct(0.5)[0].mean()) < 3.5 * result.expected_n_se / 10**4
+    assert abs(result.type_one_error - direct(0)[1].mean()) < 3.5 * result.type_one_error_se
+
+
 @pytest.mark.parametrize("as_trials", [True, False])
 def test_stopping_on_precision_matches_direct_simulation(as_trials):
     with pm.Model() as model:

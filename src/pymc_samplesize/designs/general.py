@@ -271,7 +271,12 @@ class Design(BaseDesign):
 
     def _sensitivity(self, request: Request, grid: Grid, truth: Any, data: Any) -> list[Sequence[float]]:
         model, target = self._recipe.model, self._recipe.target
-        if self._recipe.options.after_pilot or (not isinstance(model, pm.Model) and len(size_names(model)) > 1):
+        is_reallocated = self._solver is not (self._exact or self._simulated)
+        if (
+            is_reallocated
+            or self._recipe.options.after_pilot
+            or (not isinstance(model, pm.Model) and len(size_names(model)) > 1)
+        ):
             raise ModelError("sensitivity is for a new study with one size. Make a design for each prior instead.")
         if not isinstance(model, pm.Model):
             try:

@@ -67,7 +67,8 @@ def curve(plan: Plan, ax: Axes) -> None:
 
 def law(plan: Plan, ax: Axes) -> None:
     tree, criterion = plan.simulations, plan.criterion
-    statistic, weights = tree["posterior_summary"]["statistic"][0], tree["sample_stats"]["weight"].values[0]
+    summary, checks = (tree[name].to_dataset().isel(chain=0) for name in ("posterior_summary", "sample_stats"))
+    statistic, weights = summary["statistic"], checks["weight"].values
     values = (statistic.sel(target=plan.binding_target) if "target" in statistic.dims else statistic).values
     goal, weights = float(criterion.shown(np.array(criterion.bound))), weights / weights.sum()
     low, high = np.quantile(np.nan_to_num(values), [0.002, 0.995], weights=weights, method="inverted_cdf")

@@ -1,6 +1,7 @@
 """Posterior variances predicted from the Fisher information, with no fits."""
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -90,6 +91,7 @@ class Curves:
         self, layout: Layout, density: Density, theta: Values, weights: np.ndarray, rng: np.random.Generator
     ) -> None:
         reading, self._labels = layout.reading, layout.reading.target.labels
+        self.size = lru_cache(maxsize=8)(self._size)
         found = information(layout, density, theta, rng)
         if any(sized.part.is_count for sized in layout.parts) and len(rare := np.flatnonzero(found.drift > RARE)):
             # Counts that are nearly all 0 must be summed over, as draws would miss the events.
@@ -137,14 +139,18 @@ class Curves:
     def shortfall(self, criterion: Criterion, n: float) -> float:
         return float(criterion.shortfall(self.law(criterion, n)).max())
 
-    def size(self, criterion: Criterion, shortfall: float = 1) -> float:
+    def _size(self, criterion: Criterion, shortfall: float = 1) -> float:
         """The n from which the predicted shortfall stays below this, or infinity."""
         if not len(self.weights):
             return np.inf
-        last = np.nan
-        for i in reversed(range(len(_SIZES))):
-            if not (level := np.log(self.shortfall(criterion, _SIZES[i]) / shortfall)) < 0:
-                ends = np.nan_to_num([last, level]), np.log(_SIZES[i : i + 2][::-1])
-                return np.inf if i == len(_SIZES) - 1 else float(np.exp(np.interp(0, *ends)))
-            last = level
-        return 1.0
+        level = cache(lambda i: np.log(self.shortfall(criterion, _SIZES[i]) / shortfall))
+        # Come down in long strides, and in short ones where the level is near.
+        at = len(_SIZES) - 1
+        while level(at) < 0:
+            if not at:
+                return 1.0
+            stride = 4 if at >= 4 and level(at - 4) < -1 else 1
+            at -= stride
+        if at == len(_SIZES) - 1:
+            return np.inf
+        return float(np.exp(np.interp(0, np.nan_to_num([level(at + 1), level(at)]), np.log(_SIZES[[at + 1, at]]))))

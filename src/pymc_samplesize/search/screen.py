@@ -35,6 +35,7 @@ class Screen:
     def __init__(self, setup: Setup, layout: Layout, density: Density, relative: bool) -> None:
         self._setup, self.layout, self.density = setup, layout, density
         self._probe = Precision(1.0, relative=relative)
+        self._held: dict[tuple[str, ...], Curves] = {}
         self._strata: dict[tuple, Stratified] = {}
         self.typical = Typical(setup, layout)
         self._prior = self.typical.prior
@@ -49,7 +50,9 @@ class Screen:
         return Curves(self.layout, self.density, theta, weights, self._setup.rng(5))
 
     def _holding(self, names: list[str], size: int) -> Curves:
-        return self._curves(self._prior.draw(size, self._setup.rng(4), self.typical.fixed(names, size)))
+        if (key := tuple(names)) not in self._held:
+            self._held[key] = self._curves(self._prior.draw(size, self._setup.rng(4), self.typical.fixed(names, size)))
+        return self._held[key]
 
     def along(self, marginal: Marginal, upper: bool, depths: np.ndarray) -> Values:
         """Typical values, but for one element, which goes ever further into a tail."""

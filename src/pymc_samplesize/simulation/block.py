@@ -1,5 +1,6 @@
 """Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
 
 BLOCK = 128
-_MOST_ROWS = 2**21
+MOST_ROWS = 2**21
 _ROWS_AT_ONCE = 2**20
 _SMOOTH = 0.45
 # A denominator this few posterior SDs from zero leaves a ratio with no variance to speak of.
@@ -36,18 +37,30 @@ class Overflow(Exception):
         self.theta, self.what = theta, what
 
 
+class InForms(ABC):
+    """Makes data sets in its own way, and unlike a user's simulator can make them in the shorter forms."""
+
+    @abstractmethod
+    def forms(self, layout: Layout) -> list[Form]: ...
+
+    @abstractmethod
+    def simulate(self, layout: Layout, theta: Values, form: Form, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+        """As ``datasets.simulate``."""
+
+    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
+        return self.simulate(layout, theta, Form(), rng)[0]
+
+
 def forms(layout: Layout, simulator: object) -> list[Form]:
     """The forms to try, in order, for the data sets that the earlier ones cannot hold."""
     rows = max(sized.rows for sized in layout.parts)
-    plain = [Form()] * (rows <= _MOST_ROWS)
-    if form := getattr(simulator, "form", None):
-        return [form] * (max(map(form.rows, layout.parts)) <= _MOST_ROWS)
+    plain = [Form()] * (rows <= MOST_ROWS)
+    if isinstance(simulator, InForms):
+        return simulator.forms(layout)
     if simulator:
         return plain
     half = max(1024, 200 * layout.reading.parameters.size)
-    first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < _MOST_ROWS] or [
-        None
-    ]
+    first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < MOST_ROWS] or [None]
     few_rows = all(sized.source.distinct(sized.rows) <= 64 for sized in layout.parts if sized.part.is_count)
     found = [Form(first, 32 * few_rows), Form(first, 0), Form(first, 16), *(Form(each, 0) for each in longer)]
     found += [Form(None, 0)] * bool(plain)
@@ -127,7 +140,7 @@ class Block:
     def _too_large(self) -> ModelError:
         return ModelError(
             f"At n = {self.layout.n:,}, a sample of the rows cannot stand for the study, because events are rare "
-            f"or a simulator is used, and more than {_MOST_ROWS:,} rows are too many to fit one by one. "
+            f"or a simulator is used, and more than {MOST_ROWS:,} rows are too many to fit one by one. "
             "Aggregate the rows into counts, or plan a smaller study."
         )
 
@@ -139,11 +152,12 @@ class Block:
         for first in np.unique(positions // chunk).tolist():
             theta = {name: x[first * chunk : (first + 1) * chunk] for name, x in self.theta.items()}
             size, rng = len(next(iter(theta.values()))), self._setup.rng(2, self._index, number, first)
-            if self._setup.simulator:
-                data, faithful = self._setup.simulator(layout, theta, rng), np.ones(size, bool)
+            maker = self._setup.simulator
+            if maker and not isinstance(maker, InForms):
+                data, faithful = maker(layout, theta, rng), np.ones(size, bool)
             else:
                 try:
-                    data, faithful = simulate(layout, theta, form, rng)
+                    data, faithful = (maker.simulate if maker else simulate)(layout, theta, form, rng)
                 except ModelError:
                     raise
                 except (ValueError, OverflowError) as error:

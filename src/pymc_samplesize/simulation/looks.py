@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from pymc_samplesize.model.enrolment import Trials
 from pymc_samplesize.model.even import RowTable
 from pymc_samplesize.model.layout import Layout, SizedPart
 from pymc_samplesize.model.parameters import Values
+from pymc_samplesize.simulation.block import MOST_ROWS, InForms, forms
 from pymc_samplesize.simulation.datasets import Form, simulate
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.results import Results
@@ -38,31 +40,41 @@ def at_each_look(setup: Setup, sizes: Sequence[int], datasets: int | None, progr
     return found
 
 
-class _SoFar:
+class _SoFar(InForms):
     """Makes the data up to one look. Each step has its own random numbers, which all looks share."""
 
     def __init__(self, setup: Setup, sizes: Sequence[int], look: int, steps: list[Layout] | None = None) -> None:
         self._setup, self._sizes, self._look = setup, tuple(sizes), look
         self._steps = steps or _steps(setup, sizes)
         self.token = "look", self._sizes, look
-        self.form = Form() if setup.simulator else Form(None, 0)
 
     def __reduce__(self) -> tuple:
         return _SoFar, (self._setup, self._sizes, self._look)
 
-    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
-        steps = self._steps[: self._look + 1]
+    def forms(self, layout: Layout) -> list[Form]:
+        """Every step is thinned by the same share, so that looks stay as correlated as they should be."""
+        rows, found = max(sized.rows for sized in layout.parts), []
+        for form in forms(layout, self._setup.simulator):
+            thinned = form.thinned and math.ceil(form.thinned * self._sizes[-1] / self._sizes[0])
+            found.append(Form(thinned if thinned and 2 * thinned < rows else None, form.counts_up_to))
+        return [form for form in dict.fromkeys(found) if max(map(form.rows, layout.parts)) <= MOST_ROWS]
+
+    def simulate(self, layout: Layout, theta: Values, form: Form, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+        steps, size = self._steps[: self._look + 1], len(next(iter(theta.values())))
         if self._setup.simulator:
-            return self._first_rows(self._setup.simulator(layout, theta, rng), steps, rng)
-        made = [
-            simulate(step, theta, self.form, stream)[0]
-            for step, stream in zip(steps, rng.spawn(len(steps)), strict=True)
-        ]
+            return self._first_rows(self._setup.simulator(layout, theta, rng), steps, rng), np.ones(size, bool)
+        share, made, faithful = form.share_simulated(layout), [], np.ones(size, bool)
+        index = np.arange(size * (1 + (share < 1)))
+        for step, stream in zip(steps, rng.spawn(len(steps)), strict=True):
+            thinned = math.ceil(share * max(sized.rows for sized in step.parts)) if share < 1 else None
+            batch, holds = simulate(step, theta, Form(thinned, form.counts_up_to), stream)
+            made.append([tiles.take(index % len(batch)) for tiles in batch.parts])
+            faithful &= holds
         parts = [
-            joined([batch.parts[i] for batch, step in zip(made, steps, strict=True) if step.parts[i].grows] or [first])
-            for i, first in enumerate(made[0].parts)
+            joined([each[i] for each, step in zip(made, steps, strict=True) if step.parts[i].grows] or [first])
+            for i, first in enumerate(made[0])
         ]
-        return Batch(parts, made[0].index)
+        return Batch(parts, index), faithful
 
     def _first_rows(self, data: Batch, steps: list[Layout], rng: np.random.Generator) -> Batch:
         """A simulator makes whole studies. Their groups arrive in order, and other rows at random."""
