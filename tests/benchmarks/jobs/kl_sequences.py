@@ -17,6 +17,8 @@ def _measure(steps, sequence):
 
 
 def ours(steps):
+    import scipy.optimize.elementwise  # noqa: F401  Imports are outside the timings, as for confseq.
+
     from meters import peak_megabytes
     from pymc_samplesize import kl
 
