@@ -38,6 +38,7 @@ from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Plain
 from pymc_samplesize.simulation.studies import Studies, plain_results, until_checks_pass
 from pymc_samplesize.simulation.subsamples import Subsamples
+from pymc_samplesize.simulation.workers import one_blas_thread
 from pymc_samplesize.sizes import Costing, round_up
 
 _DATASETS_PER_CELL = 512
@@ -46,7 +47,11 @@ _DATASETS_PER_CELL = 512
 @contextmanager
 def contained() -> Iterator[None]:
     """Keep numerical warnings from extreme draws to ourselves, and undo what worker threads do to filters."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning), np.errstate(all="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+        np.errstate(all="ignore"),
+        one_blas_thread(),
+    ):
         yield
 
 

@@ -62,6 +62,25 @@ class Batch:
         return [[x[0] for x in part.take(self.index[[position]]).arrays] for part in self.parts]
 
 
+def stacked(batches: Sequence[Batch]) -> Batch | None:
+    """The data sets of all the batches, in order. None if their shapes differ."""
+    if len({tuple(x.shape[1:] for part in batch.parts for x in part.arrays) for batch in batches}) > 1:
+        return None
+    sizes = [max(batch.index.max() + 1, *(len(x) for part in batch.parts for x in part.arrays)) for batch in batches]
+
+    def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
+        if all(len(x) == 1 and np.array_equal(x, arrays[0]) for x in arrays):
+            return arrays[0]
+        return np.concatenate([np.broadcast_to(x, (size, *x.shape[1:])) for x, size in zip(arrays, sizes, strict=True)])
+
+    parts = []
+    for pieces in zip(*(batch.parts for batch in batches), strict=True):
+        weights, *columns = map(stack, zip(*(piece.arrays for piece in pieces), strict=True))
+        parts.append(Tiles(weights, columns[: len(pieces[0].inputs)], columns[len(pieces[0].inputs) :]))
+    offsets = np.cumsum([0, *sizes[:-1]])
+    return Batch(parts, np.concatenate([batch.index + offset for batch, offset in zip(batches, offsets, strict=True)]))
+
+
 def tiled(rows: np.ndarray, tile: int, *, zero_padding: bool = False) -> np.ndarray:
     """Cut (data sets, rows, ...) into tiles. The last is filled with copies of a valid row, or with zeros."""
     padding = [(0, 0)] * rows.ndim

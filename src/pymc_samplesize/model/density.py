@@ -1,9 +1,9 @@
 """The log posterior density of batches of data sets, and its derivatives, compiled once by JAX."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.to_jax import compiler_options, to_jax, with_live
 
 POINTS = 32
+_CALLS_HELD = 16
 
 
 class NotDifferentiable(Exception):
@@ -51,21 +52,26 @@ class _Kernel:
 
     def summed(self, points: np.ndarray, data: Tiles | None = None, index: Any = None) -> list[np.ndarray]:
         """Evaluate at one point, or set of points, for each data set, and add up over its tiles."""
-        compiled, count = self.compile(), data.count if data else 1
-        items = len(points) * count
-        totals: list[np.ndarray] = []
-        for first in range(0, items, self.width):
-            used = min(self.width, items - first)
-            owners, tiles = np.divmod(np.minimum(np.arange(first, first + self.width), items - 1), count)
-            with jax.enable_x64(True):
-                results = compiled(
-                    self._live_values(), points[owners], *(data.gather(index[owners], tiles) if data else ())
-                )
-            totals = totals or [np.zeros((len(points), *x.shape[1:])) for x in results]
-            starts = np.flatnonzero(np.diff(owners[:used], prepend=-1))
-            for total, x in zip(totals, results, strict=True):
-                total[owners[starts]] += np.add.reduceat(np.asarray(x)[:used], starts)
-        return totals
+        compiled, count, live = self.compile(), data.count if data else 1, self._live_values()
+
+        def evaluate(first: int, stop: int) -> Iterator[list[np.ndarray]]:
+            for at in range(first, stop, self.width):
+                owners, tiles = np.divmod(np.minimum(np.arange(at, at + self.width), stop - 1), count)
+                with jax.enable_x64(True):
+                    results = compiled(live, points[owners], *(data.gather(index[owners], tiles) if data else ()))
+                yield [np.asarray(x)[: stop - at] for x in results]
+
+        # The order of each sum must not depend on the other data sets, or a plan would depend on the batch size.
+        held, totals = _CALLS_HELD * self.width // count, []
+        for first in range(0, len(points), max(held, 1)):
+            calls = evaluate(first * count, min(first + max(held, 1), len(points)) * count)
+            if held:
+                columns = map(np.concatenate, zip(*calls, strict=True))
+                totals.append([x.reshape(-1, count, *x.shape[1:]).sum(axis=1) for x in columns])
+            else:
+                sums = ([x.sum(axis=0, keepdims=True) for x in call] for call in calls)
+                totals.append(reduce(lambda a, b: list(map(np.add, a, b)), sums))
+        return [np.concatenate(each) for each in zip(*totals, strict=True)]
 
 
 def _weighted(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> jax.Array:
@@ -126,7 +132,7 @@ class Density:
         kernel = partial(_Kernel, live=self.live)
 
         def width(cost: int) -> int:
-            return int(np.clip(2**17 // cost, 2, 256))
+            return 2 ** int(np.clip(np.rint(17 - np.log2(cost)), 1, 8))
 
         def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [

@@ -18,6 +18,7 @@ from pytensor.graph import Apply, Constant, Variable, vectorize_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
+from pytensor.tensor.basic import Join
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
@@ -66,18 +67,28 @@ def _with_ufuncs(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
         return op.make_node(*inputs).outputs
     if isinstance(node.op, Elemwise) and (ufunc := _UFUNCS.get(type(node.op.scalar_op))):
         return [Call(ufunc, node.outputs[0].type)(*inputs)]
-    if isinstance(node.op, Blockwise) and node.op.batch_ndim(node) == 1 and _is_take(node.op.core_op, inputs):
-        return [Call(_take_in_each, node.outputs[0].type)(*inputs)]
+    if isinstance(node.op, Blockwise) and node.op.batch_ndim(node) == 1:
+        if _is_take(node.op.core_op, inputs):
+            return [Call(_take_in_each, node.outputs[0].type)(*inputs)]
+        if isinstance(node.op.core_op, Join) and hasattr(node.op.core_op, "axis"):
+            return [Call(partial(_join_in_each, node.op.core_op.axis), node.outputs[0].type)(*inputs)]
     return None
 
 
 def _is_take(op: Any, inputs: list[Variable]) -> bool:
-    indexes_rows = isinstance(op, AdvancedSubtensor) and list(getattr(op, "idx_list", ())) == [0]
-    return indexes_rows and inputs[1].type.dtype != "bool"
+    """Whether arrays of whole numbers, all with as many axes, index the leading axes."""
+    indices = inputs[1:]
+    is_leading = isinstance(op, AdvancedSubtensor) and list(getattr(op, "idx_list", ())) == list(range(len(indices)))
+    return is_leading and all(x.type.dtype != "bool" and x.ndim == indices[0].ndim for x in indices)
 
 
-def _take_in_each(x: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return x[np.arange(len(x)).reshape(-1, *[1] * (index.ndim - 1)), index]
+def _take_in_each(x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+    return x[np.arange(len(x)).reshape(-1, *[1] * (indices[0].ndim - 1)), *indices]
+
+
+def _join_in_each(axis: int, *arrays: np.ndarray) -> np.ndarray:
+    size = max(map(len, arrays))
+    return np.concatenate([np.broadcast_to(x, (size, *x.shape[1:])) for x in arrays], axis=axis + (axis >= 0))
 
 
 class Formula:

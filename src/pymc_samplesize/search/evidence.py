@@ -14,7 +14,8 @@ from pymc_samplesize.engines.fits import ENGINE_NAMES
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.root import Root, crossing_level
-from pymc_samplesize.simulation.block import Overflow, forms
+from pymc_samplesize.simulation.block import Overflow
+from pymc_samplesize.simulation.forms import forms
 from pymc_samplesize.simulation.law import SimulatedLaw, standard_error
 from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.studies import Studies

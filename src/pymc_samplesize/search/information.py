@@ -143,7 +143,7 @@ class Curves:
         """The n from which the predicted shortfall stays below this, or infinity."""
         if not len(self.weights):
             return np.inf
-        level = cache(lambda i: np.log(self.shortfall(criterion, _SIZES[i]) / shortfall))
+        level = cache(lambda i: np.log(self.shortfall(criterion, float(_SIZES[i])) / shortfall))
         # Come down in long strides, and in short ones where the level is near.
         at = len(_SIZES) - 1
         while level(at) < 0:

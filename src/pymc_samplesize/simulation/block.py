@@ -1,6 +1,5 @@
 """Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,16 +12,16 @@ from pymc_samplesize.engines.newton import inverse_root
 from pymc_samplesize.engines.quantiles import paired
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.model.batch import Batch, stacked
 from pymc_samplesize.model.density import NotDifferentiable
 from pymc_samplesize.model.layout import Layout
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.forms import MOST_ROWS, InForms, forms, values_per_dataset
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
 
 BLOCK = 128
-MOST_ROWS = 2**21
 _ROWS_AT_ONCE = 2**20
 _SMOOTH = 0.45
 # A denominator this few posterior SDs from zero leaves a ratio with no variance to speak of.
@@ -37,37 +36,6 @@ class Overflow(Exception):
         self.theta, self.what = theta, what
 
 
-class InForms(ABC):
-    """Makes data sets in its own way, and unlike a user's simulator can make them in the shorter forms."""
-
-    @abstractmethod
-    def forms(self, layout: Layout) -> list[Form]: ...
-
-    @abstractmethod
-    def simulate(self, layout: Layout, theta: Values, form: Form, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
-        """As ``datasets.simulate``."""
-
-    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
-        return self.simulate(layout, theta, Form(), rng)[0]
-
-
-def forms(layout: Layout, simulator: object) -> list[Form]:
-    """The forms to try, in order, for the data sets that the earlier ones cannot hold."""
-    rows = max(sized.rows for sized in layout.parts)
-    plain = [Form()] * (rows <= MOST_ROWS)
-    if isinstance(simulator, InForms):
-        return simulator.forms(layout)
-    if simulator:
-        return plain
-    half = max(1024, 200 * layout.reading.parameters.size)
-    first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < MOST_ROWS] or [None]
-    few_rows = all(sized.source.distinct(sized.rows) <= 64 for sized in layout.parts if sized.part.is_count)
-    found = [Form(first, 32 * few_rows), Form(first, 0), Form(first, 16), *(Form(each, 0) for each in longer)]
-    found += [Form(None, 0)] * bool(plain)
-    by_shape = {tuple((form.support(s), form.rows(s)) for s in layout.parts): form for form in reversed(found)}
-    return [form for form in dict.fromkeys(found) if form in by_shape.values()]
-
-
 @dataclass
 class Simulated:
     """Data sets at ``positions`` of a block. A thinned form holds two halves of each."""
@@ -80,16 +48,30 @@ class Simulated:
     form: Form
 
 
-class Block:
-    """Its true values and random numbers depend on the seed and ``index`` alone, whatever the size."""
+def _together(pieces: list[Simulated]) -> list[Simulated]:
+    """As one, where their shapes allow."""
+    if len(pieces) < 2 or pieces[0].share < 1 or not (data := stacked([piece.data for piece in pieces])):
+        return pieces
+    arrays = (np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("positions", "start", "keys"))
+    positions, start, keys = arrays
+    return [Simulated(data, positions, start, keys, 1.0, pieces[0].form)]
 
-    def __init__(self, setup: Setup, layout: Layout, truths: Truths, index: int) -> None:
-        self._setup, self.layout, self._index = setup, layout, index
+
+class Block:
+    """Its true values and random numbers depend on the seed and its index alone, whatever the size.
+
+    With several indices it is those blocks end to end, with the same results. Small studies are quicker to fit so.
+    """
+
+    def __init__(self, setup: Setup, layout: Layout, truths: Truths, *indices: int) -> None:
+        self._setup, self.layout, self._indices = setup, layout, indices
         self.toolbox = setup.toolbox(layout)
-        self.theta, self.weights = truths.draw(setup.prior(layout), BLOCK, setup.rng(0, index))
+        thetas, weights = zip(*(truths.draw(setup.prior(layout), BLOCK, setup.rng(0, i)) for i in indices), strict=True)
+        self.theta = {name: np.concatenate([theta[name] for theta in thetas]) for name in thetas[0]}
+        self.weights = np.concatenate(weights)
         self.z = layout.reading.parameters.to_z(self.theta)
         self.truth = layout.reading.target(self.z)[:, : len(setup.labels)]
-        self._keys = setup.rng(1, index).integers(2**62, size=BLOCK)
+        self._keys = np.concatenate([setup.rng(1, i).integers(2**62, size=BLOCK) for i in indices])
         self._forms = forms(layout, setup.simulator)
 
     def sample(self, count: int) -> Simulated:
@@ -110,7 +92,8 @@ class Block:
         fits = Fits.blank(count, self.layout.reading.target(self.z[:1]).shape[1])
         pending = np.arange(count)
         for number in range(len(self._forms)):
-            for simulated in self._simulate(number, pending):
+            pieces = self._simulate(number, pending)
+            for simulated in _together(list(pieces)) if len(self._indices) > 1 and not number else pieces:
                 is_final = simulated.share == 1 or number == len(self._forms) - 1
                 tried = self._fit_or_recall(simulated, rungs if is_final else rungs[:1], tick)
                 accepted = np.ones(len(simulated.positions), bool)
@@ -147,11 +130,13 @@ class Block:
     def _simulate(self, number: int, positions: np.ndarray) -> Iterator[Simulated]:
         form, layout = self._forms[number], self.layout
         share = form.share_simulated(layout)
-        width = sum(form.rows(sized) * sized.part.values_per_row for sized in layout.parts)
-        chunk = int(np.clip(_ROWS_AT_ONCE // width, 1, BLOCK if number < 2 else 8))
-        for first in np.unique(positions // chunk).tolist():
-            theta = {name: x[first * chunk : (first + 1) * chunk] for name, x in self.theta.items()}
-            size, rng = len(next(iter(theta.values()))), self._setup.rng(2, self._index, number, first)
+        chunk = int(np.clip(_ROWS_AT_ONCE // values_per_dataset(layout, form), 1, BLOCK if number < 2 else 8))
+        firsts = positions - positions % BLOCK % chunk
+        for first in np.unique(firsts).tolist():
+            block, offset = divmod(first, BLOCK)
+            size = min(chunk, BLOCK - offset)
+            theta = {name: x[first : first + size] for name, x in self.theta.items()}
+            rng = self._setup.rng(2, self._indices[block], number, offset // chunk)
             maker = self._setup.simulator
             if maker and not isinstance(maker, InForms):
                 data, faithful = maker(layout, theta, rng), np.ones(size, bool)
@@ -162,10 +147,10 @@ class Block:
                     raise
                 except (ValueError, OverflowError) as error:
                     raise Overflow(theta, f"simulated ({error})") from error
-            at = positions[positions // chunk == first]
-            if len(at := at[faithful[at - first * chunk]]):
+            at = positions[firsts == first]
+            if len(at := at[faithful[at - first]]):
                 halves = np.arange(1 + (share < 1))[:, None]
-                data = data.take((at - first * chunk + size * halves).ravel())
+                data = data.take((at - first + size * halves).ravel())
                 keys = (self._keys[at] + (halves << 32)).ravel()
                 yield Simulated(data, at, np.tile(self.z[at], (len(halves), 1)), keys, share, form)
 

@@ -11,15 +11,18 @@ import numpy as np
 
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.simulation.block import BLOCK, Block
+from pymc_samplesize.simulation.forms import forms, values_per_dataset
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Truths
-from pymc_samplesize.simulation.workers import on_all_cores, one_blas_thread
+from pymc_samplesize.simulation.workers import on_all_cores, one_blas_thread, worker_count
 
 # A block's index, and how many of its data sets are wanted.
 type Task = tuple[int, int]
 
+_BUNDLE_VALUES = 2**22
+_MOST_BUNDLED = 8
 _unpacking = threading.Lock()
 
 
@@ -29,21 +32,24 @@ def fitted_blocks(
     """In the order of the tasks."""
     shared, key = setup.shared, (setup.token, truths.token, n, tuple(rungs))
 
-    def keep(index: int, results: Results) -> Results:
-        return shared.memory.put((key, index), results, 2000 + 2 * results.fits.quantiles.nbytes)
+    def keep(bundle: Sequence[Task], fitted: list[Results]) -> list[Results]:
+        for (index, _), results in zip(bundle, fitted, strict=True):
+            shared.memory.put((key, index), results, 2000 + 2 * results.fits.quantiles.nbytes)
+        return fitted
 
     known = {index: shared.memory.get((key, index)) for index, _ in tasks}
     missing = [(index, count) for index, count in tasks if len(known[index] or ()) < count]
     if shared.elsewhere and setup.recipe:
         work = partial(_in_worker, cloudpickle.dumps((setup, truths)), n, rungs)
-        batches = shared.elsewhere(work, itertools.batched(missing, -(-shared.batch_size // BLOCK)))
-        fresh: Generator[Results, None, None] = (
-            keep(task[0], x) for task, x in zip(missing, itertools.chain.from_iterable(batches), strict=True)
+        batches = list(itertools.batched(missing, -(-shared.batch_size // BLOCK)))
+        done: Generator[list[Results], None, None] = (
+            keep(*pair) for pair in zip(batches, shared.elsewhere(work, batches), strict=True)
         )
     else:
-        fresh = on_all_cores(
-            lambda task: keep(task[0], _fit(setup, truths, n, rungs, progress.tick, task)), missing, progress
-        )
+        fit = partial(_fit, setup, truths, n, rungs, progress.tick)
+        bundles = _bundles(setup, n, rungs, missing, worker_count())
+        done = on_all_cores(lambda bundle: keep(bundle, fit(bundle)), bundles, progress)
+    fresh = itertools.chain.from_iterable(done)
     try:
         for index, count in tasks:
             results = known.pop(index)
@@ -51,13 +57,31 @@ def fitted_blocks(
         # Running the map to its end lets it close its pool.
         next(fresh, None)
     finally:
-        fresh.close()
+        done.close()
 
 
-def _fit(setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tick: Callable[[], None], task: Task) -> Results:
-    block, count = Block(setup, setup.growth.at(n), truths, task[0]), task[1]
-    fits = block.fit(rungs, count, tick)
-    return Results(labels=setup.labels, truth=block.truth[:count], weights=block.weights[:count], fits=fits)
+def _bundles(setup: Setup, n: int, rungs: Sequence[Rung], tasks: Sequence[Task], workers: int) -> list[Sequence[Task]]:
+    """Runs of blocks to fit at once, so that Python's share of the work is small, and the workers' shares even."""
+    layout, most = setup.growth.at(n), 1
+    # A checkpoint finds fits by their data, so it needs the same pieces every time.
+    if tasks and rungs[0] <= Rung.CAREFUL and not setup.shared.checkpoint:
+        values = values_per_dataset(layout, forms(layout, setup.simulator)[0]) * max(4, layout.reading.parameters.size)
+        most = int(np.clip(_BUNDLE_VALUES // (BLOCK * values), 1, _MOST_BUNDLED))
+    count = min(len(tasks), workers * -(-len(tasks) // (workers * most)))
+    return [tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count] for i in range(count)]
+
+
+def _fit(
+    setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tick: Callable[[], None], bundle: Sequence[Task]
+) -> list[Results]:
+    """Only the last block of a bundle can be short."""
+    indices, counts = zip(*bundle, strict=True)
+    block = Block(setup, setup.growth.at(n), truths, *indices)
+    fits = block.fit(rungs, sum(counts), tick)
+    pieces = (np.arange(count) + i * BLOCK for i, count in enumerate(counts))
+    return [
+        Results(labels=setup.labels, truth=block.truth[at], weights=block.weights[at], fits=fits[at]) for at in pieces
+    ]
 
 
 @lru_cache(maxsize=8)
@@ -69,4 +93,5 @@ def _in_worker(packed: bytes, n: int, rungs: Sequence[Rung], tasks: Sequence[Tas
     with np.errstate(all="ignore"), one_blas_thread():
         with _unpacking:
             setup, truths = _unpacked(packed)
-        return [_fit(setup, truths, n, rungs, lambda: None, task) for task in tasks]
+        bundles = _bundles(setup, n, rungs, tasks, 1)
+        return [results for bundle in bundles for results in _fit(setup, truths, n, rungs, lambda: None, bundle)]

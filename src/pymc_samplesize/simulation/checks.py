@@ -20,12 +20,12 @@ class CheckFailed(Exception):
         self.choice = Choice(rung, reason)
 
 
-def check_modes(block: Block, rung: Rung, name: str, tick: Callable[[], None]) -> int:
+def check_modes(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     """Fit some data sets from starts that do not know the truth. Return how many."""
     if rung == Rung.SEVERAL_MODES:
         return 0
     if rung >= Rung.SHORT_CHAINS:
-        return _check_chains_meet(block, rung, name, tick)
+        return _check_chains_meet(block, rung, tick)
     sample, engine = block.sample(24), block.toolbox.multi_start(9)
     owners = engine.modes(sample.data, sample.start, sample.keys)[2]
     if len(several := np.flatnonzero(np.bincount(owners) > 1)):
@@ -37,7 +37,7 @@ def check_modes(block: Block, rung: Rung, name: str, tick: Callable[[], None]) -
     return len(sample.positions)
 
 
-def _check_chains_meet(block: Block, rung: Rung, name: str, tick: Callable[[], None]) -> int:
+def _check_chains_meet(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     sample, count = block.sample(4 if rung == Rung.PYMC else 8), 4
     starts = block.toolbox.starts(sample.start, sample.keys, count)
     owners = np.repeat(np.arange(len(starts)), count)
@@ -47,6 +47,7 @@ def _check_chains_meet(block: Block, rung: Rung, name: str, tick: Callable[[], N
     as_good = fits.ok & home.ok & (fits.height > home.height - 3 - np.sqrt(starts.shape[2]))
     apart = as_good & ((fits.mean - home.mean) ** 2 > 9 * (fits.variance + home.variance)).any(axis=1)
     if len(np.unique(owners[apart])) >= 2:
+        name = block.layout.reading.target.name
         raise ModelError(
             f"The posterior of {name} has several modes that Markov chains cannot move between, so its variance "
             "cannot be found. Identify the model, with a positive prior for a sign or an ordered transform for "

@@ -13,8 +13,8 @@ from pymc_samplesize.model.enrolment import Trials
 from pymc_samplesize.model.even import RowTable
 from pymc_samplesize.model.layout import Layout, SizedPart
 from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.simulation.block import MOST_ROWS, InForms, forms
 from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.simulation.forms import MOST_ROWS, InForms, forms
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup

@@ -13,13 +13,15 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.parameters import Values
 from pymc_samplesize.results import advice
 from pymc_samplesize.simulation import checks
-from pymc_samplesize.simulation.block import BLOCK, Block, forms
+from pymc_samplesize.simulation.block import BLOCK, Block
 from pymc_samplesize.simulation.blocks import fitted_blocks
 from pymc_samplesize.simulation.choice import Choice, choose, unreliable
+from pymc_samplesize.simulation.forms import forms, values_per_dataset
 from pymc_samplesize.simulation.progress import Progress
 from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.strata import Plain, Truths
+from pymc_samplesize.simulation.workers import on_all_cores
 
 _MOST_DOUBTFUL = 0.02
 _USUAL = {"importance": 4096, "hmc": 1024, "pymc": 256}
@@ -65,8 +67,7 @@ class Studies:
 
     def rows_per_dataset(self, n: int) -> int:
         layout = self.setup.growth.at(n)
-        form = forms(layout, self.setup.simulator)[0]
-        return sum(form.rows(sized) * sized.part.values_per_row for sized in layout.parts)
+        return values_per_dataset(layout, forms(layout, self.setup.simulator)[0])
 
     def findings(self, n: int) -> dict[str, Any]:
         """What ``check_engine`` and ``check_results`` found."""
@@ -118,8 +119,10 @@ class Studies:
 
         def check() -> dict[str, Any]:
             block, tick = self.block(n, 0), self._progress.tick
-            modes = checks.check_modes(block, rung, block.layout.reading.target.name, tick)
-            return {"mode_checks": modes, "audit_pareto_k": checks.audit(block, rung, tick)}
+            modes, audit = on_all_cores(
+                lambda f: f(block, rung, tick), (checks.check_modes, checks.audit), self._progress
+            )
+            return {"mode_checks": modes, "audit_pareto_k": audit}
 
         findings.update(self._recalled(("checks", n, rung), check))
 

@@ -1,10 +1,10 @@
 """Spreads work over the cores, where threads suffice as NumPy and JAX release the interpreter's lock, or beyond."""
 
 import itertools
-import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,10 @@ from pymc_samplesize.simulation.progress import Progress
 _MOST_WORKERS = 8
 _QUEUED = 64
 _QUEUED_ELSEWHERE = 512
+_limits: list[Any] = []
+_limits_lock = threading.Lock()
+# Unlike the count in os, this heeds affinity and the limits of a container.
+_cores = cache(joblib.cpu_count)
 
 
 @cache
@@ -24,9 +28,22 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> AbstractContextManager:
-    """Our own threads fill the cores, and BLAS's would spin beside them. The setting is put back afterwards."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our own threads fill the cores, and BLAS's would spin beside them. The last to leave puts the setting back."""
+    with _limits_lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+def worker_count() -> int:
+    return min(_MOST_WORKERS, _cores())
 
 
 def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Progress) -> Generator[R, None, None]:
@@ -36,7 +53,7 @@ def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Pro
         with np.errstate(all="ignore"):
             return work(item)
 
-    with one_blas_thread(), ThreadPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(worker_count()) as pool:
         try:
             for some in itertools.batched(items, _QUEUED):
                 yield from pool.map(quietly, some)
