@@ -11,10 +11,9 @@ from scipy.stats import qmc
 
 from pymc_samplesize.engines import quantiles
 from pymc_samplesize.engines.fits import Fits, random_bits
-from pymc_samplesize.engines.newton import Gaussians, find_modes, probed
+from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes, probed
 from pymc_samplesize.model.batch import Batch
-from pymc_samplesize.model.density import Density
-from pymc_samplesize.model.targets import Target
+from pymc_samplesize.model.density import MANY
 
 # Of (points, positions in the batch): a term to add to the log density.
 type Adjustment = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -38,11 +37,11 @@ class Stage:
 THOROUGH = (Stage(256, final=False), Stage(512), Stage(4096))
 CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.2), Stage(128, 0.35, 2.0), *THOROUGH)
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
+LEAN = (Stage(16, limit=1.0), *THOROUGH)
 _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
-# With many parameters, the weights are uneven even where each parameter is nearly Gaussian.
-CAREFUL_WITH_MANY = (Stage(128, limit=2.0), *THOROUGH)
-MANY = 12
-_CLOSE_EACH = 0.06
+# For weights that are uneven in every study: with many parameters, or with the skewed scale of group effects.
+MORE_POINTS = (Stage(128, limit=2.0), *THOROUGH)
+CLOSE_EACH = 0.06
 _MOST_PROBED = 3
 _TAILS = 0.45
 _LEAST_ESS = 160
@@ -139,12 +138,14 @@ def _jackknifed(estimates: np.ndarray) -> np.ndarray:
 class ImportanceEngine:
     name = "importance"
 
-    def __init__(self, density: Density, target: Target, stages: Sequence[Stage]) -> None:
+    def __init__(
+        self, density: LogDensity, target: Callable[[np.ndarray], np.ndarray], stages: Sequence[Stage]
+    ) -> None:
         self.density, self.target, self._stages = density, target, stages
 
     def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
         # Weights mend a proposal whose curvature was taken a fraction of an SD from the mode.
-        gaussians, height, converged = find_modes(self.density, data, start, close=_CLOSE_EACH * self.density.size)
+        gaussians, height, converged = find_modes(self.density, data, start, close=CLOSE_EACH * self.density.size)
         truth, peaks = self.target(start), gaussians.centre.copy()
         fits = self.weigh(data, gaussians, np.flatnonzero(converged), truth, keys)
         if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~fits.ok & np.isfinite(height))):

@@ -1,14 +1,24 @@
 """Finds posterior modes by damped Newton steps, for many data sets at once."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from pymc_samplesize.model.batch import Batch
-from pymc_samplesize.model.density import POINTS, Density
 
 # The squared distance to the mode, in posterior SDs, at which the last step needs no checking.
 _CLOSE = 0.02
+
+
+class LogDensity(Protocol):
+    """See ``model.density.Density``."""
+
+    size: int
+
+    def derivatives(self, z: np.ndarray, data: Batch) -> list[np.ndarray]: ...
+
+    def at_points(self, points: np.ndarray, data: Batch) -> np.ndarray: ...
 
 
 @dataclass
@@ -66,10 +76,10 @@ def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.inv(factor / scale).mT / scale, positive
 
 
-def probed(density: Density, data: Batch, centre: np.ndarray) -> Gaussians:
+def probed(density: LogDensity, data: Batch, centre: np.ndarray) -> Gaussians:
     """Gaussians as wide as the density is along each axis, for a peak that has a kink or lies at a wall."""
     count, size = centre.shape
-    steps = np.maximum(np.abs(centre), 1)[..., None] * np.geomspace(1e-9, 10, POINTS // 2)
+    steps = np.maximum(np.abs(centre), 1)[..., None] * np.geomspace(1e-9, 10, 16)
     steps = np.concatenate([0 * steps[..., :1], steps[..., 1:], -steps], axis=2)
     points = centre[:, None, None] + steps[..., None] * np.eye(size)[:, None]
     values = density.at_points(points.reshape(count, -1, size), data).reshape(steps.shape)
@@ -79,7 +89,7 @@ def probed(density: Density, data: Batch, centre: np.ndarray) -> Gaussians:
 
 
 def find_modes(
-    density: Density, data: Batch, start: np.ndarray, most_steps: int = 60, close: float = _CLOSE
+    density: LogDensity, data: Batch, start: np.ndarray, most_steps: int = 60, close: float = _CLOSE
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
     """Return Laplace approximations, the log density at their centres, and which searches converged."""
     count, size = start.shape

@@ -1,17 +1,20 @@
 """The engines of one reading, from the fastest to the most general. Each is compiled when first used."""
 
 import threading
-from enum import IntEnum
+from collections.abc import Sequence
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pymc_samplesize.engines.fits import Engine
-from pymc_samplesize.engines.importance import CAREFUL, CAREFUL_WITH_MANY, MANY, QUICK, THOROUGH, ImportanceEngine
+from pymc_samplesize.engines.importance import CAREFUL, LEAN, MORE_POINTS, QUICK, THOROUGH, ImportanceEngine, Stage
 from pymc_samplesize.engines.modes import MultiStartEngine, Starts
+from pymc_samplesize.engines.nested import NestedEngine
 from pymc_samplesize.model.centring import find_centring
-from pymc_samplesize.model.density import Density, NotDifferentiable
+from pymc_samplesize.model.density import MANY, Density, NotDifferentiable
+from pymc_samplesize.model.integral import Integral, group_effects
 from pymc_samplesize.model.layout import Reading
 
 if TYPE_CHECKING:
@@ -22,13 +25,20 @@ _MOST_PARAMETERS = 1000
 
 
 class Rung(IntEnum):
-    QUICK = 0
-    CAREFUL = 1
-    THOROUGH = 2
-    SEVERAL_MODES = 3
-    SHORT_CHAINS = 4
-    LONG_CHAINS = 5
-    PYMC = 6
+    LEAN = auto()
+    QUICK = auto()
+    CAREFUL = auto()
+    THOROUGH = auto()
+    SEVERAL_MODES = auto()
+    NESTED_QUICK = auto()
+    NESTED = auto()
+    SHORT_CHAINS = auto()
+    LONG_CHAINS = auto()
+    PYMC = auto()
+
+    @property
+    def is_nested(self) -> bool:
+        return self in (Rung.NESTED_QUICK, Rung.NESTED)
 
     @property
     def engine(self) -> str:
@@ -66,8 +76,19 @@ class Toolbox:
         return MultiStartEngine(self.importance(Rung.CAREFUL), self.starts, starts)
 
     def importance(self, rung: Rung) -> ImportanceEngine:
-        careful = CAREFUL_WITH_MANY if self.has_many_plain_parameters else CAREFUL
-        return ImportanceEngine(self._need_density(), self.reading.target, (QUICK, careful, THOROUGH)[rung])
+        careful = MORE_POINTS if self.has_many_plain_parameters else CAREFUL
+        stages = {Rung.LEAN: LEAN, Rung.QUICK: QUICK, Rung.CAREFUL: careful, Rung.THOROUGH: THOROUGH}[rung]
+        return ImportanceEngine(self._need_density(), self.reading.target, stages)
+
+    def nested(self, stages: Sequence[Stage]) -> NestedEngine:
+        if self.integral is None:
+            raise NotDifferentiable("it has no group effects to integrate out")
+        return NestedEngine(self.integral, self.reading, stages)
+
+    @cached_property
+    def integral(self) -> Integral | None:
+        at = group_effects(self.reading) if self.density else None
+        return Integral(self._need_density(), self.reading, at) if at else None
 
     @cached_property
     def has_many_plain_parameters(self) -> bool:
@@ -92,6 +113,8 @@ class Toolbox:
             from pymc_samplesize.engines.hmc import EFFORTS, HMCEngine
 
             return HMCEngine(self._kernel, self._need_density(), self.reading, EFFORTS[rung - Rung.SHORT_CHAINS])
+        if rung.is_nested:
+            return self.nested(MORE_POINTS if rung == Rung.NESTED else QUICK)
         return self.multi_start(25) if rung == Rung.SEVERAL_MODES else self.importance(rung)
 
     @cached_property

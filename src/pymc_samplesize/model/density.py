@@ -16,7 +16,7 @@ from pymc_samplesize.model.layout import Reading
 from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.to_jax import compiler_options, to_jax, with_live
 
-POINTS = 32
+MANY = 12
 _CALLS_HELD = 16
 
 
@@ -75,7 +75,11 @@ class _Kernel:
 
 
 def _weighted(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> jax.Array:
-    return jnp.sum(weights * jnp.where(weights > 0, rows(z, *data), 0))
+    return weights * jnp.where(weights > 0, rows(z, *data), 0)
+
+
+def _sum(function: Callable[..., jax.Array], *arguments: jax.Array) -> jax.Array:
+    return function(*arguments).sum()
 
 
 def _with_derivatives(function: Callable[..., jax.Array], z: jax.Array, *data: jax.Array) -> tuple:
@@ -109,6 +113,8 @@ class Density:
         Of z, for use inside JAX.
     log_likelihoods : list of callable
         For each part, of z and one tile's ``Tiles.arrays``, for use inside JAX.
+    row_terms : list of callable
+        The same, before the rows are added up.
     """
 
     def __init__(self, reading: Reading) -> None:
@@ -125,8 +131,10 @@ class Density:
             ]
         except NotImplementedError as error:
             raise NotDifferentiable(str(error).splitlines()[0]) from error
-        self.log_likelihoods = [partial(_weighted, each) for each in rows]
-        one, many = [((size,), "float64")], [((POINTS, size), "float64")]
+        self.row_terms = [partial(_weighted, each) for each in rows]
+        self.log_likelihoods = [partial(_sum, each) for each in self.row_terms]
+        self._set = points = 16 if size <= MANY else 32
+        one, many = [((size,), "float64")], [((points, size), "float64")]
 
         self.live = reading.live
         kernel = partial(_Kernel, live=self.live)
@@ -148,10 +156,10 @@ class Density:
             partial(_with_derivatives, self.log_prior), width(size**2 + 1000 + size * parameters.collected_values), one
         )
         self._prior_points = kernel(
-            partial(_at_points, self.log_prior), width(POINTS * (size + parameters.collected_values) + 900), many
+            partial(_at_points, self.log_prior), width(points * (size + parameters.collected_values + 16)), many
         )
         self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
-        self._points = kernels(_at_points, self.log_likelihoods, many, POINTS // 2)
+        self._points = kernels(_at_points, self.log_likelihoods, many, points // 2)
         self._scores = kernels(_scores, rows, one, max(8, size // 2))
 
     @cached_property
@@ -175,8 +183,8 @@ class Density:
         return self._total(self._prior_derivatives, self._derivatives, z, data)
 
     def at_points(self, points: np.ndarray, data: Batch) -> np.ndarray:
-        """The log density at (data sets, a multiple of POINTS, size) points."""
-        sets = points.reshape(-1, POINTS, self.size)
+        """At (data sets, points, size): a multiple of 16 points, or of 32 with ``MANY`` parameters."""
+        sets = points.reshape(-1, self._set, self.size)
         owners = np.repeat(np.arange(len(data)), len(sets) // len(data))
         return self._total(self._prior_points, self._points, sets, data.take(owners))[0].reshape(points.shape[:2])
 

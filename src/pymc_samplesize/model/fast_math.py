@@ -12,14 +12,34 @@ def erfcx(x: jax.Array) -> jax.Array:
     return 2 * jnp.exp(x * x + jax.scipy.special.log_ndtr(-np.sqrt(2) * x))
 
 
+def softplus(x: jax.Array, sign: int = 1) -> jax.Array:
+    """Of ``sign * x``. A density often needs both signs, which then share their exp and log."""
+    return _softplus_pair(x)[sign < 0]
+
+
 @jax.custom_jvp
-def softplus(x: jax.Array) -> jax.Array:
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+def _softplus_pair(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    excess = jnp.log1p(jnp.exp(-jnp.abs(x)))
+    return jnp.maximum(x, 0) + excess, jnp.maximum(-x, 0) + excess
 
 
-@softplus.defjvp
-def _softplus_slope(primals: tuple, tangents: tuple) -> tuple:
-    return softplus(*primals), jax.nn.sigmoid(*primals) * tangents[0]
+@jax.custom_jvp
+def _sigmoid_pair(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    odds = jnp.exp(-jnp.abs(x))
+    larger = 1 / (1 + odds)
+    return jnp.where(x > 0, larger, odds * larger), jnp.where(x > 0, odds * larger, larger)
+
+
+@_softplus_pair.defjvp
+def _softplus_slopes(primals: tuple, tangents: tuple) -> tuple:
+    chance, rest = _sigmoid_pair(*primals)
+    return _softplus_pair(*primals), (chance * tangents[0], -rest * tangents[0])
+
+
+@_sigmoid_pair.defjvp
+def _sigmoid_slopes(primals: tuple, tangents: tuple) -> tuple:
+    chance, rest = _sigmoid_pair(*primals)
+    return (chance, rest), (chance * rest * tangents[0], -chance * rest * tangents[0])
 
 
 def gammaln(x: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
@@ -89,6 +90,11 @@ def live_in(outputs: Sequence[Variable]) -> list[Variable]:
 
 def is_array(variable: Variable) -> bool:
     return isinstance(variable, Constant) and isinstance(variable.type, TensorType)
+
+
+def applies(node: Apply | None, scalar_op: Any) -> bool:
+    """Whether a node applies this scalar operation to each element."""
+    return node is not None and isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, scalar_op)
 
 
 class Call(Op):

@@ -72,7 +72,7 @@ class Parameters:
         terms = frozen.copy(model.logp(vars=[*model.free_RVs, *model.potentials], sum=False), pieces)
         self._prior_elements = dict(zip(self.names, terms, strict=False))
         self._elements: dict[tuple[str, ...], BatchFormula] = {}
-        self._prior_terms = [term.sum() for term in terms]
+        self._factors, self._prior_terms = terms, [term.sum() for term in terms]
         self._draw: dict[str, BatchFormula] = {}
         self.collected: list[Variable] = []
         self.collected_values = 0
@@ -87,6 +87,10 @@ class Parameters:
     def log_prior(self) -> Variable:
         """The log density of z under the analysis prior, given any data already ``collected``."""
         return stable_density([pt.add(*self._prior_terms, *self.collected, 0.0)])[0]
+
+    def log_prior_factors(self) -> list[Variable]:
+        """Vectors whose entries add up to ``log_prior``."""
+        return stable_density([term.ravel().astype("float64") for term in (*self._factors, *self.collected)])
 
     def categories(self, name: str) -> int | None:
         """How many values a Bernoulli or Categorical variable takes."""

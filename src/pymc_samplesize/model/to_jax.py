@@ -17,20 +17,12 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.mode import JAX
 from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 
-from pymc_samplesize.model import fast_math
-from pymc_samplesize.model.graphs import Call, is_array, live_in, rebuild
+from pymc_samplesize.model.graphs import Call, applies, is_array, live_in, rebuild
+from pymc_samplesize.model.shortcuts import simplified, with_fast_math
 
 _BACKEND = "pytensor.link.jax.dispatch"
-# For erfcx, PyTensor would ask for TensorFlow Probability.
-_FAST: dict[type, Callable[..., jax.Array]] = {
-    ps.math.Erfcx: fast_math.erfcx,
-    ps.math.Softplus: fast_math.softplus,
-    ps.math.GammaLn: fast_math.gammaln,
-    ps.Pow: fast_math.power,
-}
 # Each can halve the time on a CPU: the widest vectors, and library calls only for dots, as others split fused loops.
 _OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -76,17 +68,10 @@ def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[
         outputs = rebuild(outputs, dict(zip(live, stand_ins, strict=True)))
         graph = FunctionGraph([*inputs, *stand_ins], outputs, clone=True)
         JAX.optimizer.rewrite(graph)
-        guarded = _guard_switches(graph)
-        guarded = rebuild(guarded, {}, partial(_with_fast_math, _downstream(graph.inputs[0], guarded)))
+        graph = FunctionGraph(graph.inputs, simplified(graph.outputs), clone=True)
+        guarded = with_fast_math(graph.inputs[0], _guard_switches(graph))
         function = backend.jax_funcify(FunctionGraph(graph.inputs, guarded, clone=True))
     return lambda *arguments: function(*arguments, *(_traced.live[variable] for variable in live))
-
-
-def _downstream(source: Variable, outputs: Sequence[Variable]) -> set[Variable]:
-    found = {source}
-    for node in toposort(outputs):
-        found.update(node.outputs if found.intersection(node.inputs) else ())
-    return found
 
 
 def with_live(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[..., Any]:
@@ -115,32 +100,8 @@ def jit(function: Callable[..., Any], live: Sequence[Variable]) -> Callable[...,
     return lambda *arguments: compiled([variable.get_value() for variable in live], *arguments)
 
 
-def _always_holds(node: Apply) -> bool:
-    """PyMC checks that an inverse link is in range, which would cost more than the density itself."""
-    if not _is_a(node, ps.GE | ps.LE) or None in node.outputs[0].type.shape:
-        return False
-    high, low = node.inputs if _is_a(node, ps.GE) else node.inputs[::-1]
-    if is_array(low) and high.owner and _is_a(high.owner, ps.math.Sigmoid | ps.Exp):
-        return bool((low.data <= 0).all())
-    return bool(is_array(high) and low.owner and _is_a(low.owner, ps.math.Sigmoid) and (high.data >= 1).all())
-
-
-def _with_fast_math(of_parameters: set[Variable], node: Apply, inputs: list[Variable]) -> list[Variable] | None:
-    if _always_holds(node):
-        return [pt.constant(np.ones(node.outputs[0].type.shape, bool))]
-    function = _FAST.get(type(node.op.scalar_op)) if isinstance(node.op, Elemwise) else None
-    # An exponent from the data can be a whole number, to which a negative base has a power.
-    if function is fast_math.power and node.inputs[1] not in of_parameters:
-        return None
-    return [Call(function, node.outputs[0].type)(*inputs)] if function and node.outputs[0].dtype == "float64" else None
-
-
 def _where_taken(taken: bool, condition: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.where((condition != 0) == taken, x, jax.lax.stop_gradient(x))
-
-
-def _is_a(node: Apply, scalar_op: Any) -> bool:
-    return isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, scalar_op)
 
 
 def _differentiated_uses(graph: FunctionGraph, variable: Variable) -> list[tuple[Apply, int]]:
@@ -152,7 +113,7 @@ def _guard_switches(graph: FunctionGraph) -> list[Variable]:
     """Stop the gradient of the branch that a switch does not take, where 0 × inf would make it NaN."""
     order = graph.toposort()
     guards: dict[Apply, list[tuple[int, Variable, bool]]] = {}
-    for switch in (node for node in order if _is_a(node, ps.Switch)):
+    for switch in (node for node in order if applies(node, ps.Switch)):
         condition, *branches = switch.inputs
         if any(is_array(branch) and np.isinf(branch.data).all() for branch in branches):
             continue

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.importance import THOROUGH
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.simulation.block import Block
-from pymc_samplesize.simulation.choice import Choice, fit_on
+from pymc_samplesize.simulation.choice import Choice
 
 # A check fails only where the fault is both this many standard errors out and large enough to matter.
 _SURE = 4.5
@@ -24,8 +25,8 @@ def check_modes(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     """Fit some data sets from starts that do not know the truth. Return how many."""
     if rung == Rung.SEVERAL_MODES:
         return 0
-    if rung >= Rung.SHORT_CHAINS:
-        return _check_chains_meet(block, rung, tick)
+    if rung >= Rung.SHORT_CHAINS or rung.is_nested:
+        return _check_starts_agree(block, rung, tick)
     sample, engine = block.sample(24), block.toolbox.multi_start(9)
     owners = engine.modes(sample.data, sample.start, sample.keys)[2]
     if len(several := np.flatnonzero(np.bincount(owners) > 1)):
@@ -37,13 +38,19 @@ def check_modes(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     return len(sample.positions)
 
 
-def _check_chains_meet(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
+def _check_starts_agree(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     sample, count = block.sample(4 if rung == Rung.PYMC else 8), 4
     starts = block.toolbox.starts(sample.start, sample.keys, count)
     owners = np.repeat(np.arange(len(starts)), count)
     keys = sample.keys[owners] + np.arange(len(owners))
     fits = block.toolbox[rung].fit(sample.data.take(owners), starts.reshape(len(owners), -1), keys, tick)
     home = fits[owners * count]
+    if rung.is_nested:
+        # Unlike a chain, a fit around one mode cannot reach even a close neighbour.
+        gap = (fits.mean - home.mean) ** 2 * np.exp(np.minimum(fits.height - home.height, 0))[:, None]
+        if (gap > home.variance)[fits.ok & home.ok].any():
+            raise CheckFailed(Rung.SHORT_CHAINS, "posteriors have several modes")
+        return len(sample.positions)
     as_good = fits.ok & home.ok & (fits.height > home.height - 3 - np.sqrt(starts.shape[2]))
     apart = as_good & ((fits.mean - home.mean) ** 2 > 9 * (fits.variance + home.variance)).any(axis=1)
     if len(np.unique(owners[apart])) >= 2:
@@ -58,14 +65,16 @@ def _check_chains_meet(block: Block, rung: Rung, tick: Callable[[], None]) -> in
 
 def audit(block: Block, rung: Rung, tick: Callable[[], None]) -> float:
     """Refit some data sets with 512 or more points from a fitted proposal. Return their largest Pareto k."""
-    if rung >= Rung.THOROUGH:
+    if rung >= Rung.THOROUGH and not rung.is_nested:
         return np.nan
-    sample = block.sample(8)
-    fast, thorough = (fit_on(block, each, sample, tick) for each in (rung, Rung.THOROUGH))
+    sample, toolbox = block.sample(8), block.toolbox
+    engines = toolbox[rung], toolbox.nested(THOROUGH) if rung.is_nested else toolbox[Rung.THOROUGH]
+    fast, thorough = (engine.fit(sample.data, sample.start, sample.keys, tick) for engine in engines)
     if (both := fast.ok & thorough.ok).sum() > 3:
         errors = np.nan_to_num(np.log(fast.variance / thorough.variance)[both])
         if _is_off(errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(both.sum()), 0.04, sure=6):
-            raise CheckFailed(Rung.THOROUGH, "fits with few points disagreed with fits with many")
+            stronger = Rung.SHORT_CHAINS if rung.is_nested else Rung.THOROUGH
+            raise CheckFailed(stronger, "fits with few points disagreed with fits with many")
     return float(np.fmax.reduce(thorough.pareto_k[thorough.ok], initial=np.nan))
 
 

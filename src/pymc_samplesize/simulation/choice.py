@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.importance import MANY
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.density import NotDifferentiable
+from pymc_samplesize.model.density import MANY, NotDifferentiable
 from pymc_samplesize.simulation.block import Block, Simulated
 
-# Below this typical roughness, one round of 32 points was unbiased to about 0.3% on the benchmark models.
+# Below these typical roughnesses, one round of 16 or 32 points was unbiased to about 0.3% on the benchmark models.
+_LEAN_ROUGHNESS = 0.2
 _QUICK_ROUGHNESS = 0.36
+_NESTED_ROUGHNESS = 0.7
 _MANY_ROUGHNESS = 0.9
+_MOST_LEAN = 6
 _LEAST_PASSING = 0.75
 _MOST_MIXING = 0.2
 _LEAST_ESS = 30
@@ -31,6 +33,9 @@ class Choice:
         return [self.rung, *(rung for rung in Rung if rung > max(self.rung, Rung.SHORT_CHAINS))]
 
 
+_CHAINS = Choice(Rung.SHORT_CHAINS, "the posteriors are too far from Gaussian for importance sampling")
+
+
 def fit_on(block: Block, rung: Rung, sample: Simulated, tick: Callable[[], None]) -> Fits:
     return block.toolbox[rung].fit(sample.data, sample.start, sample.keys, tick)
 
@@ -43,14 +48,16 @@ def unreliable(n: int, fits: Fits, target: str) -> ModelError:
     )
 
 
-def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], None]) -> Choice:
+def choose(block: Block, asked: str, least: Choice | None, groups_grow: bool, tick: Callable[[], None]) -> Choice:
     """The fastest rung that passes, from ``least`` on, which is what failed checks have called for."""
     if asked == "pymc":
         return Choice(Rung.PYMC, "it was asked for")
-    choice = least or Choice(Rung.SHORT_CHAINS if asked == "hmc" else Rung.QUICK, "it was asked for")
+    choice = least or Choice(Rung.SHORT_CHAINS if asked == "hmc" else Rung.LEAN, "it was asked for")
     try:
         if choice.rung < Rung.SEVERAL_MODES:
-            tried = _try_importance(block, tick)
+            # The whole posterior compiles once for all sizes, unless each size has its own parameters.
+            first, second = (_try_nested, _try_whole) if groups_grow else (_try_whole, _try_nested)
+            tried = first(block, tick) or second(block, tick) or _CHAINS
             choice = tried if not least or tried.rung > least.rung else least
             if asked == "importance" and choice.rung >= Rung.SHORT_CHAINS:
                 choice = Choice(Rung.THOROUGH, "it was asked for, though most fits went on to hmc")
@@ -69,15 +76,33 @@ def choose(block: Block, asked: str, least: Choice | None, tick: Callable[[], No
     return choice
 
 
-def _try_importance(block: Block, tick: Callable[[], None]) -> Choice:
+def _typical_roughness(block: Block, sample: Simulated, fits: Fits) -> float:
+    """The root mean square, in which each study counts as much as it adds to the mean variance."""
+    weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(fits.ok, fits.variance[:, 0], 0)
+    return float(np.sqrt(weights @ fits.roughness.clip(max=1.5) ** 2 / (weights.sum() or 1)))
+
+
+def _try_nested(block: Block, tick: Callable[[], None]) -> Choice | None:
+    try:
+        fits = fit_on(block, Rung.NESTED_QUICK, sample := block.sample(48), tick)
+    except NotDifferentiable:
+        return None
+    # Each study that fails goes on to long chains, so more than a few would undo the gain.
+    if fits.ok.mean() < 0.93 or np.median(fits.roughness) > _NESTED_ROUGHNESS:
+        return None
+    rung = Rung.NESTED_QUICK if _typical_roughness(block, sample, fits) <= _QUICK_ROUGHNESS else Rung.NESTED
+    return Choice(rung, "the group effects can be integrated out by quadrature, which leaves few parameters")
+
+
+def _try_whole(block: Block, tick: Callable[[], None]) -> Choice | None:
     many = block.z.shape[1] > MANY
     for count in (6, 48) if many else (48,):
         fits = fit_on(block, Rung.QUICK, sample := block.sample(count), tick)
         if fits.ok.mean() < _LEAST_PASSING or (many and np.median(fits.roughness) > 1):
-            return Choice(Rung.SHORT_CHAINS, "the posteriors are too far from Gaussian for importance sampling")
-    weights = np.resize(block.weights[sample.positions], len(fits)) * np.where(fits.ok, fits.variance[:, 0], 0)
-    if weights @ fits.roughness.clip(max=1.5) ** 2 <= weights.sum() * _QUICK_ROUGHNESS**2:
-        return Choice(Rung.QUICK, "the posteriors are close to Gaussian")
+            return None
+    if (roughness := _typical_roughness(block, sample, fits)) <= _QUICK_ROUGHNESS:
+        is_lean = roughness <= _LEAN_ROUGHNESS and block.z.shape[1] <= _MOST_LEAN
+        return Choice(Rung.LEAN if is_lean else Rung.QUICK, "the posteriors are close to Gaussian")
     is_mild = np.median(fits.roughness) < (
         _MANY_ROUGHNESS if block.toolbox.has_many_plain_parameters else _QUICK_ROUGHNESS
     )

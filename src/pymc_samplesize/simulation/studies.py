@@ -50,15 +50,16 @@ class Studies:
     def choice(self, n: int) -> Choice:
         if n not in self._sizes:
             self._progress.update(f"Choosing an engine at n = {n:,}", 0, 1)
-            # More groups are as far from Gaussian as fewer, and to try again would cost a compilation.
-            earlier = [size.choice for size in self._sizes.values() if size.choice.rung.engine == "hmc"]
-            least = self._least
-            if earlier and self.setup.parameters_grow and not least:
-                least = Choice(Rung.SHORT_CHAINS, earlier[0].reason)
-            tick = self._progress.tick
-            self._sizes[n] = _Size(
-                self._recalled((n, least), lambda: choose(self.block(n, 0), self.setup.engine, least, tick))
-            )
+            least, groups_grow = self._least, self.setup.parameters_grow
+            # A few more groups are as far from Gaussian as fewer, and to try again would cost a compilation.
+            alike = [x.choice for size, x in self._sizes.items() if x.choice.rung.engine == "hmc" and n < 2 * size]
+            if alike and groups_grow and not least:
+                least = Choice(Rung.SHORT_CHAINS, alike[0].reason)
+
+            def work() -> Choice:
+                return choose(self.block(n, 0), self.setup.engine, least, groups_grow, self._progress.tick)
+
+            self._sizes[n] = _Size(self._recalled((n, least), work))
         return self._sizes[n].choice
 
     def _recalled[T](self, what: tuple, work: Callable[[], T]) -> T:
