@@ -1,8 +1,8 @@
 """Five benchmark models, each a function of n with the target "effect", and their known answers.
 
-The answers are reference values of this project, from Laplace fits of 60,000 data sets corrected by
-importance sampling, and NUTS on 4,000 data sets for the cluster model. Their standard errors are under
-0.3% (mean) and 0.8% (SD) for the regular models, and 0.7% and 2% for the cluster model.
+The regular models' answers are from Laplace fits of 60,000 data sets corrected by importance sampling, with standard
+errors under 0.3% (mean) and 0.8% (SD). The cluster model's are from cluster_quadrature.py on 100,000 data sets, with
+standard errors of 0.15% and 0.4%.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ ANSWERS = [
     ("negbin", 400, 0.007434, 0.003218, 0.11777),
     ("robust", 400, 0.014836, 0.009465, 0.18376),
     ("weibull", 400, 0.008105, 0.004112, 0.12778),
-    ("cluster", 400, 0.07501, 0.03358, 0.37706),
+    ("cluster", 400, 0.07677, 0.03515, 0.38351),
 ]
 
 

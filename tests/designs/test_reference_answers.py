@@ -69,9 +69,8 @@ def test_regular_benchmark_models(name, n, mean, sd, eps):
 def test_cluster_benchmark_model():
     _, n, mean, sd, _ = reference_models.ANSWERS[-1]
     found = design(reference_models.cluster).precision(n, datasets=4096)
-    print(found)
-    assert found["u2_mean"].item() == pytest.approx(mean, rel=0.03)
-    assert found["u2_sd"].item() == pytest.approx(sd, rel=0.10)
+    assert found["u2_mean"].item() == pytest.approx(mean, rel=0.02)
+    assert found["u2_sd"].item() == pytest.approx(sd, rel=0.06)
 
 
 @pytest.mark.slow

@@ -1,19 +1,23 @@
 """Our special functions and samplers against SciPy's."""
 
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 
 from pymc_samplesize.model import fast_math
-from pymc_samplesize.model.to_numpy import Formula
+from pymc_samplesize.model.frozen import stable_density
+from pymc_samplesize.model.to_jax import to_jax
+from pymc_samplesize.model.to_numpy import BatchFormula, Formula
 
 SEEDED = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+SOFTPLUS_OF_NEGATIVE = partial(fast_math.softplus, sign=-1)
 
 
 @cache
@@ -38,6 +42,8 @@ def test_log_gamma(x):
 def test_softplus(x):
     expected = [np.logaddexp(0, x), special.expit(x), special.expit(x) * special.expit(-x)]
     assert with_derivatives(fast_math.softplus, x) == pytest.approx(expected, rel=1e-12, abs=1e-15)
+    mirrored = np.multiply(with_derivatives(SOFTPLUS_OF_NEGATIVE, -x), [1, -1, 1])
+    assert mirrored == pytest.approx(expected, rel=1e-12, abs=1e-15)
 
 
 @pytest.mark.parametrize(("base", "exponent"), [(0.0, 1.5), (0.0, 0.0), (0.0, -1.0), (2.5, -3.3), (1e-9, 0.2)])
@@ -50,3 +56,22 @@ def test_categories_have_their_chances():
     p = np.array([[0.2, 0.0, 0.8], [0.0, 0.9, 0.1]])
     [draws] = Formula([], [pm.Categorical.dist(p, shape=(40_000, 2))])(rng=np.random.default_rng(0))
     assert (draws[..., None] == np.arange(3)).mean(axis=0) == pytest.approx(p, abs=0.008)
+
+
+@pytest.mark.parametrize("time", [0.3, 1.5, 40.0])
+def test_a_censored_time_keeps_its_density_far_into_the_tail(time):
+    log_scale = pt.dscalar()
+    lifetime = pm.Weibull.dist(2.0, pt.exp(log_scale))
+    function = to_jax([log_scale], stable_density([pm.logp(pm.Censored.dist(lifetime, None, time), time)]))
+    with jax.enable_x64(True):
+        assert float(function(0.1)[0]) == pytest.approx(stats.weibull_min.logsf(time, 2, scale=np.exp(0.1)), rel=1e-12)
+
+
+def test_mixtures_draw_each_row_from_its_own_component():
+    means = pt.tensor(shape=(2,))
+    drawn = BatchFormula([means], [pm.NormalMixture.dist([0.25, 0.75], means, 0.01, shape=5000)])
+    values = np.array([[0.0, 1.0], [10.0, 20.0]])
+    [draws] = drawn(2, values, rng=np.random.default_rng(0))
+    assert (draws.round()[..., None] == values[:, None]).mean(axis=1) == pytest.approx(
+        np.tile([0.25, 0.75], (2, 1)), abs=0.02
+    )

@@ -12,11 +12,17 @@ import joblib
 import numpy as np
 import pymc as pm
 import pytest
+import threadpoolctl
 from distributed import Client, LocalCluster
 
 import pymc_samplesize as pss
+import reference_models
+from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.simulation.block import Block
 from pymc_samplesize.simulation.memory import Memory
+from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.simulation.workers import one_blas_thread
 from small_models import design
 
 GOAL = pss.Precision(0.2)
@@ -77,6 +83,23 @@ def test_a_process_pool_and_joblib(expected):
         ]
         assert looks[0].equals(looks[1])
     assert design(model(), executor=joblib.Parallel(3, backend="threading")).sample_size(GOAL) == expected
+
+
+@pytest.mark.parametrize("n", [50, 700])
+def test_blocks_fitted_together_give_the_same_bits(n):
+    setup = design(reference_models.negbin)._solver._setup
+    layout, rungs = setup.growth.at(n), [Rung.QUICK, Rung.LONG_CHAINS]
+    apart = [Block(setup, layout, Plain(), i).fit(rungs, count, lambda: None) for i, count in [(0, 128), (3, 50)]]
+    together = Block(setup, layout, Plain(), 0, 3).fit(rungs, 178, lambda: None)
+    np.testing.assert_equal(vars(together), vars(Fits.join(apart)))
+
+
+def test_the_limit_on_blas_threads_is_put_back_in_any_order():
+    before = threadpoolctl.threadpool_info()
+    first, second = one_blas_thread(), one_blas_thread()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert threadpoolctl.threadpool_info() == before
 
 
 def test_executors_that_would_hang_or_are_none():

@@ -16,6 +16,13 @@ def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
     return np.where(variance > 0, length * batches.var(axis=1, ddof=1) / variance, 1.0)
 
 
+def _jackknife_noise(quarters: np.ndarray) -> np.ndarray:
+    """Of the variance. Two chains alone would miss how a stay in a tail moves a chain's mean and variance together."""
+    means, variances = quarters.mean(axis=2), quarters.var(axis=2)
+    rests = [np.delete(np.arange(4), i) for i in range(4)]
+    return 3 * np.var([variances[:, at].mean(axis=1) + means[:, at].var(axis=1, ddof=1) for at in rests], axis=0)
+
+
 def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
     """Summarise the target's draws, of shape (data sets, 2, draws, elements)."""
     fits = Fits.blank(*truth.shape, engine=engine)
@@ -31,6 +38,7 @@ def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
     fits.quantiles = quantiles.of_points(offsets, np.ones(offsets.shape[:2]), fits.ess)
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
     within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
+    fits.noise = _jackknife_noise(halves)
     r_hat = np.sqrt(1 - 1 / halves.shape[2] + np.where(between > 0, between / within, 0))
     fits.r_hat = r_hat.max(axis=1).astype("float32")
     fits.ok = np.isfinite(fits.variance).all(axis=1)

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import ndtri
-from scipy.stats import qmc
 
 from pymc_samplesize.engines import quantiles
-from pymc_samplesize.engines.fits import Fits, random_bits
+from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes, probed
+from pymc_samplesize.engines.points import WeightedPoints, standard_points
 from pymc_samplesize.model.batch import Batch
-from pymc_samplesize.model.density import MANY
 
 # Of (points, positions in the batch): a term to add to the log density.
 type Adjustment = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -43,78 +40,9 @@ _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
 MORE_POINTS = (Stage(128, limit=2.0), *THOROUGH)
 CLOSE_EACH = 0.06
 _MOST_PROBED = 3
-_TAILS = 0.45
 _LEAST_ESS = 160
 _MOST_K = 0.7
 _MOST_VALUES = 2**20
-
-
-@cache
-def _sobol(count: int, size: int) -> np.ndarray:
-    return (qmc.Sobol(size, bits=30, rng=0).random(count) * 2**30).astype("uint64")
-
-
-def _standard_points(keys: np.ndarray, stream: int, count: int, size: int) -> np.ndarray:
-    """Two independently shifted sets of antithetic Sobol points for each data set, one after the other."""
-    shifts = random_bits(keys, stream, (2, 1, size)) >> np.uint64(34)
-    half = ndtri(((_sobol(count // 4, size) ^ shifts) + 0.5) / 2**30)
-    return np.concatenate([half, -half], axis=2).reshape(len(keys), count, size)
-
-
-class _Sample:
-    """Weighted points. The same points weighted toward the Gaussian serve as a control variate."""
-
-    def __init__(self, gaussians: Gaussians, normal: np.ndarray, log_density: Callable) -> None:
-        stretch = _TAILS * min(1, (4 / normal.shape[2]) ** 0.25)
-        self.gaussians = gaussians
-        self.standard = np.sinh(stretch * normal) / stretch
-        self.points = gaussians.at(self.standard)
-        proposal = -(normal**2 + np.log1p((stretch * self.standard) ** 2)).sum(axis=2) / 2
-        values = log_density(self.points)
-        self.broken = np.isnan(values).mean(axis=1) > 0.02
-        self.log_weights = np.where(values < np.inf, values, -np.inf) - proposal
-        self.weights, total = _normalised(self.log_weights)
-        self.control, control_total = _normalised(-(self.standard**2).sum(axis=2) / 2 - proposal)
-        self.log_evidence = total - control_total + gaussians.log_volume
-        self.ess = 1 / (self.weights**2).sum(axis=1)
-
-    def refitted(self) -> Gaussians:
-        """The Gaussians moved toward the weighted points' moments, as far as the weights can be trusted."""
-        size = self.standard.shape[2]
-        if size > MANY:
-            return self._refitted_beyond_noise()
-        weights = np.where(self.ess[:, None] > 10 * size, self.weights, _normalised(self.log_weights / 2)[0])
-        weights = np.where(np.isfinite(weights).all(axis=1, keepdims=True), weights, self.control)
-        trust = 1 / (1 + 2 * size * (weights**2).sum(axis=1))
-        mean = np.einsum("bp,bpi->bi", weights, self.standard)
-        offsets = self.standard - mean[:, None]
-        covariance = (offsets * weights[..., None]).mT @ offsets
-        shrunk = trust[:, None, None] * covariance + (1 - trust)[:, None, None] * np.eye(size)
-        centre = self.gaussians.at((trust[:, None] * mean)[:, None])[:, 0]
-        return Gaussians(centre, self.gaussians.root @ np.linalg.cholesky(shrunk))
-
-    def _refitted_beyond_noise(self) -> Gaussians:
-        """Few points cannot estimate a large covariance, so move only by what their noise does not explain."""
-        size = self.standard.shape[2]
-        weights = np.where(np.isfinite(self.weights).all(axis=1, keepdims=True), self.weights, self.control)
-        change, trust = weights - self.control, 1 / (1 + size / 4 * (weights**2).sum(axis=1))
-        moves = []
-        for move, noise in (
-            (change[:, None] @ self.standard, size),
-            ((self.standard * change[..., None]).mT @ self.standard, size * (size + 1)),
-        ):
-            kept = (1 - noise * (change**2).sum(axis=1) / (move**2).sum(axis=(1, 2)).clip(1e-300)).clip(0)
-            moves.append((trust * kept)[:, None, None] * move)
-        values, vectors = np.linalg.eigh(np.eye(size) + moves[1])
-        root = self.gaussians.root @ (vectors * np.sqrt(values.clip(0.3))[:, None])
-        return Gaussians(self.gaussians.at(moves[0])[:, 0], root)
-
-
-def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    top = log_weights.max(axis=1, keepdims=True)
-    weights = np.exp(log_weights - top)
-    total = weights.sum(axis=1, keepdims=True)
-    return weights / total, (np.log(total) + top)[:, 0]
 
 
 def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -166,17 +94,18 @@ class ImportanceEngine:
     ) -> Fits:
         """Take the ``pending`` data sets through the stages until each passes."""
         fits = Fits.blank(*truth.shape)
-        roughness = np.zeros(len(fits))
+        roughness, skewness = np.zeros(len(fits)), np.zeros_like(gaussians.centre)
         for number, stage in enumerate(self._stages):
             entering = pending[roughness[pending] <= stage.entry]
             cost = len(entering) * stage.points * (self.density.size + truth.shape[1])
             for at in filter(len, np.array_split(entering, 1 + cost // _MOST_VALUES)):
-                sample = self.sample(data, gaussians, at, keys, stage.points, number, adjustment)
+                sample = self.sample(data, gaussians, at, keys, stage.points, number, skewness[at], adjustment)
                 if stage.final or stage.limit is not None:
                     fits[at] = self._summarise(sample, stage, truth[at])
                 if stage.limit is None:
                     refitted = sample.refitted()
                     gaussians.centre[at], gaussians.root[at] = refitted.centre, refitted.root
+                    skewness[at] = sample.skewness()
                 else:
                     roughness[at] = np.nan_to_num(fits.roughness[at], nan=np.inf)
             # Where the weights have collapsed, more points will not rescue them.
@@ -193,16 +122,17 @@ class ImportanceEngine:
         keys: np.ndarray,
         points: int,
         stream: int,
+        skewness: np.ndarray,
         adjustment: Adjustment | None = None,
-    ) -> _Sample:
+    ) -> WeightedPoints:
         def log_density(points: np.ndarray) -> np.ndarray:
             values = self.density.at_points(points, data.take(at))
             return values + adjustment(points, at) if adjustment else values
 
-        normal = _standard_points(keys[at], stream, points, self.density.size)
-        return _Sample(gaussians[at], normal, log_density)
+        normal = standard_points(keys[at], stream, points, self.density.size)
+        return WeightedPoints(gaussians[at], normal, log_density, skewness)
 
-    def _summarise(self, sample: _Sample, stage: Stage, truth: np.ndarray) -> Fits:
+    def _summarise(self, sample: WeightedPoints, stage: Stage, truth: np.ndarray) -> Fits:
         size = self.density.size
         axes = np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
         around = self.target(sample.gaussians.at(axes))

@@ -1,7 +1,6 @@
 """The engines of one reading, from the fastest to the most general. Each is compiled when first used."""
 
 import threading
-from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pymc_samplesize.engines.fits import Engine
-from pymc_samplesize.engines.importance import CAREFUL, LEAN, MORE_POINTS, QUICK, THOROUGH, ImportanceEngine, Stage
+from pymc_samplesize.engines.importance import CAREFUL, LEAN, MORE_POINTS, QUICK, THOROUGH, ImportanceEngine
 from pymc_samplesize.engines.modes import MultiStartEngine, Starts
 from pymc_samplesize.engines.nested import NestedEngine
 from pymc_samplesize.model.centring import find_centring
@@ -32,13 +31,14 @@ class Rung(IntEnum):
     SEVERAL_MODES = auto()
     NESTED_QUICK = auto()
     NESTED = auto()
+    NESTED_THOROUGH = auto()
     SHORT_CHAINS = auto()
     LONG_CHAINS = auto()
     PYMC = auto()
 
     @property
     def is_nested(self) -> bool:
-        return self in (Rung.NESTED_QUICK, Rung.NESTED)
+        return Rung.NESTED_QUICK <= self <= Rung.NESTED_THOROUGH
 
     @property
     def engine(self) -> str:
@@ -80,11 +80,6 @@ class Toolbox:
         stages = {Rung.LEAN: LEAN, Rung.QUICK: QUICK, Rung.CAREFUL: careful, Rung.THOROUGH: THOROUGH}[rung]
         return ImportanceEngine(self._need_density(), self.reading.target, stages)
 
-    def nested(self, stages: Sequence[Stage]) -> NestedEngine:
-        if self.integral is None:
-            raise NotDifferentiable("it has no group effects to integrate out")
-        return NestedEngine(self.integral, self.reading, stages)
-
     @cached_property
     def integral(self) -> Integral | None:
         at = group_effects(self.reading) if self.density else None
@@ -114,7 +109,9 @@ class Toolbox:
 
             return HMCEngine(self._kernel, self._need_density(), self.reading, EFFORTS[rung - Rung.SHORT_CHAINS])
         if rung.is_nested:
-            return self.nested(MORE_POINTS if rung == Rung.NESTED else QUICK)
+            if self.integral is None:
+                raise NotDifferentiable("it has no group effects to integrate out")
+            return NestedEngine(self.integral, self.reading, (QUICK, MORE_POINTS, THOROUGH)[rung - Rung.NESTED_QUICK])
         return self.multi_start(25) if rung == Rung.SEVERAL_MODES else self.importance(rung)
 
     @cached_property

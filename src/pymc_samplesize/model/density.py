@@ -96,7 +96,8 @@ def _at_points(function: Callable[..., jax.Array], points: jax.Array, *data: jax
 
 
 def _scores(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> tuple:
-    scores = jnp.where(weights[:, None] > 0, jax.jacfwd(rows)(z, *data), 0)
+    by_row = jax.jacfwd(lambda z: rows(z, *data).reshape(len(weights), -1).sum(axis=1))(z)
+    scores = jnp.where(weights[:, None] > 0, by_row, 0)
     return weights @ scores, (scores.T * weights) @ scores
 
 
@@ -114,7 +115,7 @@ class Density:
     log_likelihoods : list of callable
         For each part, of z and one tile's ``Tiles.arrays``, for use inside JAX.
     row_terms : list of callable
-        The same, before the rows are added up.
+        The same, before the factors are added up.
     """
 
     def __init__(self, reading: Reading) -> None:
@@ -126,7 +127,7 @@ class Density:
         try:
             self.log_prior = partial(_first, to_jax([parameters.z], [parameters.log_prior]))
             rows = [
-                partial(_first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.logp])))
+                partial(_first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.factors])))
                 for p in reading.parts
             ]
         except NotImplementedError as error:

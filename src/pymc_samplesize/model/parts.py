@@ -52,6 +52,8 @@ class Part:
         The template's covariates, one array for each of ``inputs``.
     origins : list of (Variable, int or None)
         The constant of the template that each column comes from, and the axis of its rows.
+    logp, factors : Variable
+        The log likelihood of each row, and the same but for a whole part, where it is that of each outcome.
     """
 
     def __init__(
@@ -83,8 +85,8 @@ class Part:
         else:
             self._rvs = resize(rvs, self._as_written, {self.template_rows: TILE}, observed[0].axis)
         values = [self._as_written[each.stand_in] for each in observed]
-        axis = self._axes[0]
-        [self.logp] = stable_density([pt.specify_shape(_by_row(self._rvs, values, axis), (self.tile,))])
+        [self.factors] = stable_density([_by_row(self._rvs, values, self._axes[0])])
+        self.logp = pt.specify_shape(self.factors.sum(keepdims=True) if whole else self.factors, (self.tile,))
 
     def _tile_of(self, column: np.ndarray) -> Variable:
         return pt.tensor(dtype=column.dtype.name, shape=(self.tile, *column.shape[1:]))
@@ -164,7 +166,7 @@ def _rows_first(array: np.ndarray, axis: int | None) -> np.ndarray:
 def _by_row(rvs: Sequence[Variable], values: Sequence[Variable], axis: int | None) -> Variable:
     terms = [pm.logp(rv, value, warn_rvs=False) for rv, value in zip(rvs, values, strict=True)]
     if axis is None:
-        return pt.add(0, *(term.sum() for term in terms))[None]
+        return pt.concatenate([term.ravel() for term in terms] or [pt.zeros(1)])
     return sum(term.sum([i for i in range(term.ndim) if i != axis]) for term in terms)
 
 

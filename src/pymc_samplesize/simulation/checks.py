@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.importance import THOROUGH
 from pymc_samplesize.engines.toolbox import Rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.simulation.block import Block
-from pymc_samplesize.simulation.choice import Choice
+from pymc_samplesize.simulation.choice import Choice, fit_on
 
 # A check fails only where the fault is both this many standard errors out and large enough to matter.
 _SURE = 4.5
@@ -65,15 +64,14 @@ def _check_starts_agree(block: Block, rung: Rung, tick: Callable[[], None]) -> i
 
 def audit(block: Block, rung: Rung, tick: Callable[[], None]) -> float:
     """Refit some data sets with 512 or more points from a fitted proposal. Return their largest Pareto k."""
-    if rung >= Rung.THOROUGH and not rung.is_nested:
+    stronger = Rung.NESTED_THOROUGH if rung.is_nested else Rung.THOROUGH
+    if rung >= stronger:
         return np.nan
-    sample, toolbox = block.sample(8), block.toolbox
-    engines = toolbox[rung], toolbox.nested(THOROUGH) if rung.is_nested else toolbox[Rung.THOROUGH]
-    fast, thorough = (engine.fit(sample.data, sample.start, sample.keys, tick) for engine in engines)
+    sample = block.sample(8)
+    fast, thorough = (fit_on(block, each, sample, tick) for each in (rung, stronger))
     if (both := fast.ok & thorough.ok).sum() > 3:
         errors = np.nan_to_num(np.log(fast.variance / thorough.variance)[both])
         if _is_off(errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(both.sum()), 0.04, sure=6):
-            stronger = Rung.SHORT_CHAINS if rung.is_nested else Rung.THOROUGH
             raise CheckFailed(stronger, "fits with few points disagreed with fits with many")
     return float(np.fmax.reduce(thorough.pareto_k[thorough.ok], initial=np.nan))
 

@@ -14,9 +14,10 @@ from pymc_samplesize.simulation.block import Block, Simulated
 # Below these typical roughnesses, one round of 16 or 32 points was unbiased to about 0.3% on the benchmark models.
 _LEAN_ROUGHNESS = 0.2
 _QUICK_ROUGHNESS = 0.36
-_NESTED_ROUGHNESS = 0.7
 _MANY_ROUGHNESS = 0.9
 _MOST_LEAN = 6
+# 128 points miss enough of a scale's tails to be 3% low where it is the target, or where there are fewer groups.
+_ENOUGH_GROUPS = 32
 _LEAST_PASSING = 0.75
 _MOST_MIXING = 0.2
 _LEAST_ESS = 30
@@ -88,9 +89,17 @@ def _try_nested(block: Block, tick: Callable[[], None]) -> Choice | None:
     except NotDifferentiable:
         return None
     # Each study that fails goes on to long chains, so more than a few would undo the gain.
-    if fits.ok.mean() < 0.93 or np.median(fits.roughness) > _NESTED_ROUGHNESS:
+    if fits.ok.mean() < 0.93 or (middle := np.median(fits.roughness)) > 1:
         return None
-    rung = Rung.NESTED_QUICK if _typical_roughness(block, sample, fits) <= _QUICK_ROUGHNESS else Rung.NESTED
+    reading = block.layout.reading
+    theta = reading.parameters.to_theta(np.full((1, reading.parameters.size), -3.0))
+    may_be_scale = any((theta[name] > 0).all() for name in reading.target.depends_on)
+    groups = max(at.stop - at.start for at in reading.parameters.slices.values())
+    if _typical_roughness(block, sample, fits) <= (_LEAN_ROUGHNESS if may_be_scale else 0.3):
+        rung = Rung.NESTED_QUICK
+    else:
+        is_mild = middle <= 0.65 and groups >= _ENOUGH_GROUPS and not may_be_scale
+        rung = Rung.NESTED if is_mild else Rung.NESTED_THOROUGH
     return Choice(rung, "the group effects can be integrated out by quadrature, which leaves few parameters")
 
 

@@ -63,8 +63,8 @@ def _by_importance(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.ran
     if len(owners) != 1:
         return None
     engine = toolbox.importance(Rung.THOROUGH)
-    modes = engine.sample(data, modes, owners, keys, _DRAWS // 8, 0).refitted()
-    sample = engine.sample(data, modes, owners, keys, _DRAWS, 1)
+    first = engine.sample(data, modes, owners, keys, _DRAWS // 8, 0, np.zeros_like(start))
+    sample = engine.sample(data, first.refitted(), owners, keys, _DRAWS, 1, first.skewness())
     if not sample.ess[0] > _DRAWS / 4:
         return None
     grid = (np.arange(_DRAWS) + rng.random()) / _DRAWS
