@@ -52,7 +52,7 @@ def test_plan_reads_as_an_answer(noisy):
         assert part in text
     assert f"{plan.success_probability:.1%}" in text
     assert plan.simulations["prior"]["beta"].dims == ("chain", "draw", "term")
-    assert plan.simulations["sample_stats"].sizes["dataset"] == plan.diagnostics["datasets"]
+    assert plan.simulations["sample_stats"].sizes["draw"] == plan.diagnostics["datasets"]
 
 
 def test_same_seed_same_plan_whatever_came_before(noisy):
@@ -63,7 +63,7 @@ def test_same_seed_same_plan_whatever_came_before(noisy):
 
 def test_data_sets_do_not_depend_on_how_many_are_asked_for(noisy):
     few, many = (noisy.simulate(30, datasets=count)["posterior_summary"]["variance"] for count in (10, 300))
-    np.testing.assert_allclose(few, many[:10], rtol=1e-9)
+    np.testing.assert_allclose(few, many[:, :10], rtol=1e-9)
     assert noisy.precision(30, datasets=300)["u2_mean"].item() == pytest.approx(many.mean().item())
 
 
@@ -114,7 +114,7 @@ def sigma_draws():
 )
 def test_design_prior_in_each_form(stated):
     truth = design(unknown_noise(), "beta", design_prior=stated()).simulate(200, datasets=512)["prior"]
-    assert stats.kstest(truth["sigma"], stats.gamma(50, scale=0.04).cdf).pvalue > 0.001
+    assert stats.kstest(truth["sigma"][0], stats.gamma(50, scale=0.04).cdf).pvalue > 0.001
     assert truth["beta"].std().item() == pytest.approx(10, rel=0.1)
 
 
@@ -126,7 +126,7 @@ def test_own_posterior_as_design_prior_is_joint():
     prior = design(model, design_prior="posterior").simulate(10, datasets=2000)["prior"]
     matrix = np.column_stack([np.ones(40), x])
     covariance = np.linalg.inv(matrix.T @ matrix + np.eye(2) / 100)
-    draws = np.array([prior["base"], prior["effect"]])
+    draws = np.array([prior["base"][0], prior["effect"][0]])
     np.testing.assert_allclose(draws.mean(axis=1), covariance @ matrix.T @ y, atol=0.05)
     np.testing.assert_allclose(np.cov(draws), covariance, rtol=0.12)
 

@@ -194,7 +194,7 @@ def test_interval_transform_is_respected():
         effect = pm.Normal("effect", transform=pm.distributions.transforms.Interval(0.5, None), initval=1)
         pm.Normal("y", effect, 1, observed=[0.0])
     truth = design(model).simulate(400, datasets=256)["prior"]["effect"]
-    assert stats.kstest(truth, stats.truncnorm(0.5, np.inf).cdf).pvalue > 0.001
+    assert stats.kstest(truth[0], stats.truncnorm(0.5, np.inf).cdf).pvalue > 0.001
 
 
 def test_likelihood_that_cannot_draw():

@@ -1,5 +1,6 @@
 """Our special functions and samplers against SciPy's."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import jax
@@ -75,3 +76,14 @@ def test_mixtures_draw_each_row_from_its_own_component():
     assert (draws.round()[..., None] == values[:, None]).mean(axis=1) == pytest.approx(
         np.tile([0.25, 0.75], (2, 1)), abs=0.02
     )
+
+
+def test_threads_can_share_a_graph_that_loops():
+    rho = pt.dscalar()
+    drawn = BatchFormula([rho], [pm.AR.dist(rho[None], init_dist=pm.Normal.dist(), steps=300)])
+
+    def draw(seed):
+        return drawn(20, np.full(20, 0.5), rng=np.random.default_rng(seed))[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(draw, range(8))), list(map(draw, range(8))))

@@ -34,7 +34,7 @@ def sites(log_odds):
     with pm.Model(coords={"site": range(SITES)}) as model:
         level = pm.Normal("level", pm.Normal("effect"), pm.math.exp(pm.Normal("log_scale")), dims="site")
         pm.Binomial("y", 3, logit_p=log_odds(level), observed=EVENTS, dims="site")
-    return block_of(model, SITES, grow="site")
+    return block_of(model, 3 * SITES, grow="trials")
 
 
 @pytest.fixture(scope="module")

@@ -53,7 +53,7 @@ class _Marginal:
             centre, up, down, both = np.split(values, [1, 1 + size, 1 + 2 * size], axis=1)
             usable = np.isfinite(centre[pending])
             self._effects[at] = np.where(usable, modes, self._effects[at])
-            length = np.nan_to_num(np.sqrt(np.abs(up + down - 2 * centre)[pending]), nan=100)
+            length = np.nan_to_num(np.sqrt(np.abs(up + down - 2 * centre)[pending]), nan=100).clip(1e-9)
             self._steps[at] *= np.where(usable, np.clip(_STEP / length, 1e-3, 30), 1)
             self._steps[at] = self._steps[at].clip(max=np.where(length < 0.01, np.inf, 4 * steps[pending]))
             if not len(pending := pending[(usable & ((length > 1) | (length < 0.01))).any(axis=1)]):

@@ -4,6 +4,7 @@ import copy
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from pymc_samplesize.model.graphs import Call, among, flatten, is_array, rebuild
 
 PYTHON = Mode(linker="py", optimizer=None)
+# A Scan keeps its working arrays on the operation, which all copies of a graph share.
+_one_loop_at_a_time = threading.RLock()
 
 # PyTensor's Python back end would run these one element at a time.
 _UFUNCS: dict[type, Callable[..., Any]] = {
@@ -101,6 +104,8 @@ class Formula:
         self._streams = len(streams)
         self._dtypes = [variable.type.dtype for variable in inputs]
         self._lock = threading.Lock()
+        loops = any(isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph) for node in toposort(outputs))
+        self._turn = _one_loop_at_a_time if loops else nullcontext()
         self._make = partial(
             pytensor.function,
             [*inputs, *streams.values()],
@@ -116,10 +121,10 @@ class Formula:
         seeds = rng.integers(2**62, size=self._streams) if rng else ()
         typed = (np.asarray(array, dtype) for array, dtype in zip(arrays, self._dtypes, strict=True))
         # A PyTensor function holds its working arrays, so each busy thread needs its own.
-        with self._lock:
+        with self._turn, self._lock:
             function = self._idle.pop() if self._idle else self._make()
         try:
-            with np.errstate(all="ignore"):
+            with self._turn, np.errstate(all="ignore"):
                 return function(*typed, *map(np.random.default_rng, seeds))
         finally:
             self._idle.append(function)

@@ -110,7 +110,9 @@ def _try_whole(block: Block, tick: Callable[[], None]) -> Choice | None:
         if fits.ok.mean() < _LEAST_PASSING or (many and np.median(fits.roughness) > 1):
             return None
     if (roughness := _typical_roughness(block, sample, fits)) <= _QUICK_ROUGHNESS:
-        is_lean = roughness <= _LEAN_ROUGHNESS and block.z.shape[1] <= _MOST_LEAN
+        # So few points know their own noise poorly, so it must be slight beside the spread between studies.
+        is_quiet = (fits.noise[fits.ok].mean(axis=0) <= 0.04 * fits.variance[fits.ok].var(axis=0)).all()
+        is_lean = is_quiet and roughness <= _LEAN_ROUGHNESS and block.z.shape[1] <= _MOST_LEAN
         return Choice(Rung.LEAN if is_lean else Rung.QUICK, "the posteriors are close to Gaussian")
     is_mild = np.median(fits.roughness) < (
         _MANY_ROUGHNESS if block.toolbox.has_many_plain_parameters else _QUICK_ROUGHNESS
