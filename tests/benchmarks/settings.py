@@ -41,8 +41,6 @@ class Settings:
             case = Case(*answer)
             if case.model in HIERARCHICAL:
                 case = replace(case, datasets=1024, rtol=0.02, rival_loop=300)
-            if case.model == "many_predictors":
-                case = replace(case, datasets=2048)
             if self.smoke:
                 case = replace(case, datasets=128, nutpie_datasets=1, pymc_datasets=1, rtol=0.1)
             yield case

@@ -38,3 +38,16 @@ def test_same_mean_and_spread(outcome, base, n, monkeypatch):
     for name in ("u2_mean", "u2_sd"):
         error = np.hypot(short[f"{name}_se"], plain[f"{name}_se"]).item()
         assert short[name].item() == pytest.approx(plain[name].item(), abs=3.5 * error)
+
+
+def test_a_sample_of_the_covariates_adds_no_spread():
+    """With known noise and fixed covariates, u² is the same in every study."""
+    x = np.exp(0.5 * np.random.default_rng(0).normal(size=(20_000, 3)))
+    with pm.Model() as model:
+        mean = pm.Normal("base") + pm.Normal("effect") * x[:, 0] + x[:, 1:] @ pm.Normal("slopes", shape=2)
+        pm.Normal("y", mean, 1, observed=np.zeros(len(x)))
+    matrix = np.column_stack([np.ones(len(x)), x])
+    expected = np.linalg.inv(50 * matrix.T @ matrix + np.eye(4))[1, 1]
+    found = design(model).precision(10**6, datasets=64)
+    assert found["u2_mean"].item() == pytest.approx(expected, rel=0.001)
+    assert found["u2_sd"].item() < 0.002 * expected

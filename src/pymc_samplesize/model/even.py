@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from pymc_samplesize.model.row_sampling import RowSampler
 from pymc_samplesize.sizes import apportion
 
 _MOST_LEVELS = 300
@@ -22,6 +23,8 @@ class RowTable:
         self.columns, self.length = list(columns), length
         self._order: list[int] = []
         self._lock = threading.Lock()
+        self._counts = lru_cache(maxsize=2)(self._counts_in_study)
+        self._sampler = lru_cache(maxsize=2)(self._sampler_of_study)
 
     def positions(self, n: int) -> np.ndarray:
         """Which rows make up a study of n rows."""
@@ -61,20 +64,19 @@ class RowTable:
         """Stand for a study of n rows by at most ``most`` rows, with the number that each stands for.
 
         Without ``repeat``, distinct rows are used once each if they fit. Otherwise each data set takes its
-        own systematic sample, which favours influential rows so that no rare level is missed.
+        own sample.
         """
         first, counts = self._distinct[0], self._counts(n)
         present = np.flatnonzero(counts)
         if len(present) <= most and not repeat:
             return [column[first[present]][None] for column in self.columns], counts[present][None] * 1.0
-        influence = counts * self._leverage
-        chance = (counts / n + influence / influence.sum()) / 2
-        grid = (np.arange(most) + rng.random((datasets, 1))) / most
-        at = np.minimum(np.searchsorted(np.cumsum(chance), grid, side="right"), present[-1])
-        weights = counts[at] / chance[at]
-        return [column[first[at]] for column in self.columns], weights * (n / weights.sum(1, keepdims=True))
+        at, weights = self._sampler(n).sample(most, rng.random(datasets), matched=not repeat)
+        return [column[first[at]] for column in self.columns], weights
 
-    def _counts(self, n: int) -> np.ndarray:
+    def _sampler_of_study(self, n: int) -> RowSampler:
+        return RowSampler(self._standard_rows, self._counts(n), self._leverage)
+
+    def _counts_in_study(self, n: int) -> np.ndarray:
         passes, rest = divmod(n, self.length)
         return passes * self._distinct[1] + self._counts_of(rest)
 
@@ -103,6 +105,10 @@ class RowTable:
         return x / np.sqrt(shares @ x**2)
 
     @cached_property
+    def _standard_rows(self) -> np.ndarray:
+        return self._standardised(self._distinct[2])
+
+    @cached_property
     def _indicators(self) -> np.ndarray:
         """Membership of each level of the columns that have few."""
         matrix = self._distinct[2]
@@ -119,7 +125,7 @@ class RowTable:
         rarity = np.zeros(len(shares))
         for level in self._indicators.T:
             rarity[level] = np.maximum(rarity[level], 1 / shares[level].sum())
-        return 1 + rarity + (self._standardised(self._distinct[2]) ** 2).sum(axis=1)
+        return 1 + rarity + (self._standard_rows**2).sum(axis=1)
 
     def _even(self, steps: int) -> np.ndarray:
         """The start of an order of distinct rows in which every prefix resembles the whole table."""
@@ -130,8 +136,7 @@ class RowTable:
 
     @cached_property
     def _herd(self) -> "_Herd":
-        counts, matrix = self._distinct[1:]
-        x = self._standardised(matrix)
+        counts, x = self._distinct[1], self._standard_rows
         i, j = np.triu_indices(x.shape[1]) if x.shape[1] <= _MOST_PRODUCTS else 2 * [np.arange(x.shape[1])]
         moments = np.concatenate([x, self._standardised(np.round(x[:, i] * x[:, j], 9))], axis=1)
         # Counts of levels come first: being one row off outweighs any ordinary error in the moments.

@@ -68,7 +68,7 @@ class SimulatedLimit:
             if (law.weights @ law.noise > law.sd() ** 2).any() and effort < 16 and not self._v.units:
                 pieces, count, effort, done = [], _FIRST, 4 * effort, 0
             else:
-                done, count = count, int(count * np.clip(1.2 * shortfall**2, 2, 4)) // _FIRST * _FIRST
+                done, count = count, int(count * min(1.1 * shortfall**2, 4) // _FIRST + 1) * _FIRST
 
     def _largest(self, theta: Values, effort: int, key: int = 0) -> np.ndarray:
         """The largest element of v. Variables that ``theta`` leaves out follow from the design prior."""
