@@ -9,12 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-def in_fresh_process(job, *, empty_cache=False, **arguments):
+def in_fresh_process(job, *, empty_cache=False, cpu_only=False, **arguments):
     """Call ``job``, named as "module.function" under jobs/. Arguments and result travel as JSON."""
     print(f"Running {job} {arguments}", file=sys.stderr, flush=True)
     with TemporaryDirectory() as scratch:
         result = Path(scratch) / "result.json"
         environment = os.environ | (_cache_variables(scratch) if empty_cache else {})
+        environment |= {"JAX_PLATFORMS": "cpu"} if cpu_only else {}
         command = [sys.executable, __file__, job, json.dumps(arguments), result]
         # Whatever the job prints must stay out of the Markdown.
         subprocess.run(command, env=environment, stdout=sys.stderr, check=True)

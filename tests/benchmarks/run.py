@@ -14,7 +14,7 @@ from pathlib import Path
 
 from settings import Settings
 
-SECTIONS = ("against_nuts", "criteria", "scale", "calls", "limits", "closed_forms", "kl", "memory")
+SECTIONS = ("against_nuts", "criteria", "scale", "calls", "limits", "closed_forms", "kl", "memory", "gpu")
 PACKAGES = ("pymc-samplesize", "pymc", "nutpie", "jax", "numba", "numpy")
 
 

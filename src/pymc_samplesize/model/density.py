@@ -1,5 +1,6 @@
 """The log posterior density of batches of data sets, and its derivatives, compiled once by JAX."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.to_jax import compiler_options, to_jax, with_live
 
 MANY = 12
-_CALLS_HELD = 16
+_VALUES_HELD = 2**21
 
 
 class NotDifferentiable(Exception):
@@ -42,7 +43,9 @@ class _Kernel:
                 # Any operation of the user's can lack a JAX form or a derivative, and fail in its own way.
                 try:
                     function = jax.jit(with_live(jax.vmap(self._function), self._live))
-                    self._compiled = function.lower(self._live_values(), *self._arguments).compile(compiler_options())
+                    lowered = function.lower(self._live_values(), *self._arguments)
+                    self._values_per_call = sum(math.prod(x.shape) for x in lowered.out_info)
+                    self._compiled = lowered.compile(compiler_options())
                 except Exception as error:
                     raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
             return self._compiled
@@ -62,7 +65,7 @@ class _Kernel:
                 yield [np.asarray(x)[: stop - at] for x in results]
 
         # The order of each sum must not depend on the other data sets, or a plan would depend on the batch size.
-        held, totals = _CALLS_HELD * self.width // count, []
+        held, totals = max(1, _VALUES_HELD // self._values_per_call) * self.width // count, []
         for first in range(0, len(points), max(held, 1)):
             calls = evaluate(first * count, min(first + max(held, 1), len(points)) * count)
             if held:
@@ -141,7 +144,9 @@ class Density:
         kernel = partial(_Kernel, live=self.live)
 
         def width(cost: int) -> int:
-            return 2 ** int(np.clip(np.rint(17 - np.log2(cost)), 1, 8))
+            # Each call to an accelerator has a far higher cost of its own.
+            wider = 0 if jax.default_backend() == "cpu" else 4
+            return 2 ** int(np.clip(np.rint(17 + wider - np.log2(cost)), 1, 8 + wider))
 
         def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [

@@ -2,6 +2,8 @@
 
 import time
 
+import jax
+
 from jobs import model_function
 from meters import peak_megabytes, timed
 from pymc_samplesize import ACC, ALC, APVC, VPVC, WOC, Assurance, Design, Precision, Statistic
@@ -70,6 +72,10 @@ def peaks(model, n, counts, seed):
         design.precision(n, datasets=datasets)
         found.append(peak_megabytes())
     return found
+
+
+def backend():
+    return jax.default_backend()
 
 
 def _design(model, seed, **options):
