@@ -165,11 +165,8 @@ def test_data_hyperparameters_compile_once(engine):
         return design(model, engine=engine).sensitivity(pss.APVC(0.05), grid), sum(compiled)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        _, for_one = run({"width": [1], "noise": [1]})
-        table, for_four = run({"width": [0.07, 1], "noise": [2, 4]})
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+    _, for_one = run({"width": [1], "noise": [1]})
+    table, for_four = run({"width": [0.07, 1], "noise": [2, 4]})
     assert 0 < for_four <= for_one
     exact = (400 - 1 / table["width"] ** 2) * table["noise"] ** 2 / 5
     np.testing.assert_allclose(table["n"], exact, rtol=0.01 if engine == "importance" else 0.06)

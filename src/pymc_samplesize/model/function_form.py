@@ -145,7 +145,8 @@ class FunctionGrowth:
         observed, _ = read_observed(frozen)
         for each in () if self._as_observed else observed:
             refuse_bounds_from_outcomes(each)
-        parts = [_part(parameters, group) for group in linked(observed)]
+        proven = [part for reading in self._readings for part in reading.parts if not part.whole]
+        parts = [_part(parameters, group, proven) for group in linked(observed)]
         reading = Reading(parameters, Target(frozen, parameters, self._target, self._coords), parts)
         if self._named_like:
             reading.target.labels, reading.target.name = self._named_like.labels, self._named_like.name
@@ -177,10 +178,10 @@ class FunctionGrowth:
         )
 
 
-def _part(parameters: Parameters, group: list[Observed]) -> Part:
+def _part(parameters: Parameters, group: list[Observed], proven: Sequence[Part]) -> Part:
     trials = [x for each in group if (x := trials_of(each)) is not None]
     is_aggregated = trials and group[0].values.size <= TILE
-    part = None if is_aggregated else row_part(parameters, group)
+    part = None if is_aggregated else row_part(parameters, group, proven=proven)
     if part and has_lagged_outcome(part):
         raise ModelError(
             f"A predictor of '{group[0].name}' is its own value in an earlier row, which a simulated study "

@@ -10,6 +10,7 @@ from pymc.pytensorf import constant_fold
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
@@ -72,6 +73,14 @@ def shape_of(variable: Variable) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return variable.type.shape
     return tuple(int(length) for length in constant_fold([variable.shape])[0])
+
+
+def same_graphs(
+    first: Sequence[Variable], first_inputs: Sequence[Variable], second: Sequence[Variable], inputs: Sequence[Variable]
+) -> bool:
+    """Whether two graphs are the same function, each of its own inputs."""
+    is_alike = len(first) == len(second) and [x.type for x in first_inputs] == [x.type for x in inputs]
+    return is_alike and equal_computations(list(first), list(second), list(first_inputs), list(inputs))
 
 
 def among(candidates: Iterable[Variable], outputs: Sequence[Variable]) -> list[Variable]:

@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from pytensor.graph.basic import equal_computations
 
 from pymc_samplesize.model.enrolment import Arms, RowSource, Trials
-from pymc_samplesize.model.graphs import live_in
+from pymc_samplesize.model.graphs import live_in, same_graphs
 from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.parts import Part
 from pymc_samplesize.model.targets import Target
@@ -31,9 +30,12 @@ class Reading:
 
     def same_as(self, other: "Reading") -> bool:
         mine, theirs = self._inputs(), other._inputs()
-        return [x.type for x in mine] == [x.type for x in theirs] and equal_computations(
-            self.graphs(), other.graphs(), mine, theirs
+        return [x.type for x in mine] == [x.type for x in theirs] and any(
+            same_graphs(graphs(self), mine, graphs(other), theirs) for graphs in (Reading._written, Reading.graphs)
         )
+
+    def _written(self) -> list:
+        return [*self.parameters.written, self.target.graph, *(part.written for part in self.parts)]
 
     def _inputs(self) -> list:
         rows = [x for part in self.parts for x in (*part.inputs, *part.outcomes)]

@@ -13,7 +13,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.frozen import FrozenModel, stable_density
-from pymc_samplesize.model.graphs import among, rebuild, shape_of
+from pymc_samplesize.model.graphs import among, flatten, rebuild, shape_of
 from pymc_samplesize.model.to_numpy import BatchFormula
 
 type Values = dict[str, np.ndarray]
@@ -87,6 +87,11 @@ class Parameters:
     def log_prior(self) -> Variable:
         """The log density of z under the analysis prior, given any data already ``collected``."""
         return stable_density([pt.add(*self._prior_terms, *self.collected, 0.0)])[0]
+
+    @property
+    def written(self) -> list[Variable]:
+        """The prior's factors as PyMC writes them, and the variables, in terms of z. They are quick to compare."""
+        return flatten([*self._factors, *self.collected, *self._of_z.values()])
 
     def log_prior_factors(self) -> list[Variable]:
         """Vectors whose entries add up to ``log_prior``."""

@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 from pytensor.tensor.random.basic import NormalRV
 
 from pymc_samplesize.model.frozen import stable_density
-from pymc_samplesize.model.graphs import among, rebuild, shape_of
+from pymc_samplesize.model.graphs import among, flatten, rebuild, same_graphs, shape_of
 from pymc_samplesize.model.parameters import Parameters, Values
 from pymc_samplesize.model.resize import resize, value_constants
 from pymc_samplesize.model.to_numpy import BatchFormula
@@ -52,8 +52,8 @@ class Part:
         The template's covariates, one array for each of ``inputs``.
     origins : list of (Variable, int or None)
         The constant of the template that each column comes from, and the axis of its rows.
-    logp, factors : Variable
-        The log likelihood of each row, and the same but for a whole part, where it is that of each outcome.
+    written : Variable
+        ``factors`` as PyMC writes them, which are quick to make and compare.
     """
 
     def __init__(
@@ -85,8 +85,20 @@ class Part:
         else:
             self._rvs = resize(rvs, self._as_written, {self.template_rows: TILE}, observed[0].axis)
         values = [self._as_written[each.stand_in] for each in observed]
-        [self.factors] = stable_density([_by_row(self._rvs, values, self._axes[0])])
-        self.logp = pt.specify_shape(self.factors.sum(keepdims=True) if whole else self.factors, (self.tile,))
+        [self.written] = flatten([_by_row(self._rvs, values, self._axes[0])])
+
+    @cached_property
+    def factors(self) -> Variable:
+        """The log likelihood of each row or, in a whole part, of each outcome."""
+        return stable_density([self.written])[0]
+
+    @cached_property
+    def logp(self) -> Variable:
+        """The log likelihood of each row."""
+        return pt.specify_shape(self.factors.sum(keepdims=True) if self.whole else self.factors, (self.tile,))
+
+    def same_as(self, other: "Part") -> bool:
+        return same_graphs([self.written], self._arguments, [other.written], other._arguments)
 
     def _tile_of(self, column: np.ndarray) -> Variable:
         return pt.tensor(dtype=column.dtype.name, shape=(self.tile, *column.shape[1:]))
@@ -175,19 +187,26 @@ def whole_part(parameters: Parameters, observed: Sequence[Observed], inputs: Seq
     return Part(parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True)
 
 
-def row_part(parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = ()) -> Part | None:
-    """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template."""
+def row_part(
+    parameters: Parameters, observed: Sequence[Observed], known: Sequence[Variable] = (), proven: Sequence[Part] = ()
+) -> Part | None:
+    """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template.
+
+    A guess that gives one of the ``proven`` parts again needs no proof.
+    """
     lengths = {each.batch_shape[each.axis] if each.batch_shape else None for each in observed}
     rows = lengths.pop()
     if lengths or rows is None:
         return None
     with warnings.catch_warnings(action="ignore"):
-        proof = _Proof(parameters, observed)
+        proof = None
         for axes in itertools.islice(_guesses(observed, rows, known), _MOST_GUESSES):
             # A wrong guess can fail anywhere in PyTensor, PyMC or the user's own code.
             try:
                 part = Part(parameters, observed, axes, whole=False)
-                if proof.holds_for(part):
+                if any(map(part.same_as, proven)):
+                    return part
+                if (proof := proof or _Proof(parameters, observed)).holds_for(part):
                     return part
             except Exception:
                 continue
