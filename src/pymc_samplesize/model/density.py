@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial, reduce
@@ -19,6 +20,7 @@ from pymc_samplesize.model.to_jax import compiler_options, to_jax, with_live
 
 MANY = 12
 _VALUES_HELD = 2**21
+_AHEAD = 2
 
 
 class NotDifferentiable(Exception):
@@ -58,11 +60,16 @@ class _Kernel:
         compiled, count, live = self.compile(), data.count if data else 1, self._live_values()
 
         def evaluate(first: int, stop: int) -> Iterator[list[np.ndarray]]:
+            under_way: deque = deque()
             for at in range(first, stop, self.width):
                 owners, tiles = np.divmod(np.minimum(np.arange(at, at + self.width), stop - 1), count)
                 with jax.enable_x64(True):
                     results = compiled(live, points[owners], *(data.gather(index[owners], tiles) if data else ()))
-                yield [np.asarray(x)[: stop - at] for x in results]
+                # JAX works in the background, so it need not wait while the next arguments are gathered.
+                under_way.append((results, stop - at))
+                while len(under_way) > (_AHEAD if at + self.width < stop else 0):
+                    results, used = under_way.popleft()
+                    yield [np.asarray(x)[:used] for x in results]
 
         # The order of each sum must not depend on the other data sets, or a plan would depend on the batch size.
         held, totals = max(1, _VALUES_HELD // self._values_per_call) * self.width // count, []
@@ -145,8 +152,8 @@ class Density:
 
         def width(cost: int) -> int:
             # Each call to an accelerator has a far higher cost of its own.
-            wider = 0 if jax.default_backend() == "cpu" else 4
-            return 2 ** int(np.clip(np.rint(17 + wider - np.log2(cost)), 1, 8 + wider))
+            wider = 0 if jax.default_backend() == "cpu" else 3
+            return 2 ** int(np.clip(np.rint(18 + wider - np.log2(cost)), 1, 9 + wider))
 
         def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [
