@@ -44,7 +44,7 @@ def our_fits(case, count, repeats):
         block = studies.block(case.n, 1)
         data, _ = simulate(block.layout, block.theta, Form(), np.random.default_rng(5))
         at = np.arange(count)
-        samples = [Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0) for key in range(repeats)]
+        samples = [Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0, Form()) for key in range(repeats)]
         fits = [block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None) for sample in samples]
     outcomes = {}
     for sized, tiles in zip(block.layout.parts, data.parts, strict=True):
