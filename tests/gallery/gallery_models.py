@@ -327,7 +327,8 @@ def rows_within_centred_groups(n):
 
 @case(engine="hmc", n=12, template=4, options={"grow": "site"})
 def growing_sites_in_long_form(n):
-    sizes = np.resize([4, 4, 8, 8], n)
+    # NUTS gets the outcomes by position, so the sites must come in the order in which the design adds them.
+    sizes = np.resize([8, 4, 4, 8], n)
     site = np.repeat(np.arange(n), sizes)
     with pm.Model(coords={"site": range(n)}) as model:
         offsets = pm.Normal("z", dims="site") * pm.Exponential("tau", 2)
