@@ -54,9 +54,9 @@ def success(root: Root, criteria: Sequence[Criterion], n: int, group: int) -> tu
 
 def curve(studies: Studies, root: Root, criterion: Criterion, n: int) -> xr.Dataset:
     """The criterion from a quarter of n to twice n. Where fits or sizes are dear, at only a few sizes."""
-    engine = studies.choice(root.anchor).rung.engine
-    is_cheap = engine == "importance" and studies.setup.compiles_once
-    count = {"importance": 2048 if criterion.located else 512, "hmc": 256, "pymc": 128}[engine]
+    rung = studies.choice(root.anchor).rung
+    is_cheap = rung.engine == "importance" and not rung.is_nested and studies.setup.compiles_once
+    count = {"importance": 2048 if criterion.located else 512, "hmc": 256, "pymc": 128}[rung.engine]
     found = {root.neighbour: root.paired, root.anchor: root.results}
     for share in (
         (0.25, 0.35, 0.5, 0.7, 1, 1.45, 2) if is_cheap else (0.5, 1) if root.anchor != root.neighbour else (0.5, 1, 1.4)
