@@ -151,9 +151,9 @@ class Density:
         kernel = partial(_Kernel, live=self.live)
 
         def width(cost: int) -> int:
-            # Each call to an accelerator has a far higher cost of its own.
-            wider = 0 if jax.default_backend() == "cpu" else 3
-            return 2 ** int(np.clip(np.rint(18 + wider - np.log2(cost)), 1, 9 + wider))
+            # Wider calls would outgrow a processor's cache, but each call to an accelerator has a high cost.
+            wider = 0 if jax.default_backend() == "cpu" else 4
+            return 2 ** int(np.clip(np.rint(17 + wider - np.log2(cost)), 1, 8 + wider))
 
         def kernels(of: Callable, functions: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
             return [
