@@ -11,8 +11,9 @@ import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph import Variable
 from pytensor.graph.traversal import explicit_graph_inputs, toposort
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle
 
+from pymc_samplesize.model.graphs import applies
 from pymc_samplesize.model.layout import Reading
 from pymc_samplesize.model.parameters import Parameters
 from pymc_samplesize.model.to_numpy import BatchFormula
@@ -80,7 +81,7 @@ def _multiplier(reading: Reading, name: str) -> Variable | None:
         views = [effect]
         for view in views:
             for node in (node for node in nodes if view in node.inputs):
-                if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, ps.Mul):
+                if applies(node, ps.Mul):
                     for factor in node.inputs:
                         inputs = set(explicit_graph_inputs([factor])) - set(reading.live)
                         is_single = all(factor.type.broadcastable)
