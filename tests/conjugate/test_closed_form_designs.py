@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.conjugate.laws import ExactLaw
+from pymc_samplesize import advice
+from pymc_samplesize.conjugate.laws.variance import ExactLaw
 from pymc_samplesize.designs import closed_form
-from pymc_samplesize.results import advice
 
 DESIGNS = {
     "poisson": lambda **options: pss.PoissonDesign(6.25, 2.5, **options),

@@ -8,9 +8,9 @@ import pytest
 from scipy import integrate, stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.conjugate import counts
-from pymc_samplesize.conjugate.laws import ExactLaw
-from pymc_samplesize.conjugate.priors import Beta
+from pymc_samplesize.conjugate.distributions import counts
+from pymc_samplesize.conjugate.distributions.priors import Beta
+from pymc_samplesize.conjugate.laws.variance import ExactLaw
 
 
 def law_of(design, n, relative=False):

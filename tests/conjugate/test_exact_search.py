@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.conjugate.laws import ExactLaw
+from pymc_samplesize.conjugate.laws.variance import ExactLaw
 
 quick = settings(max_examples=120, deadline=None, derandomize=True, database=None)
 SIZES = np.arange(1.0, 401)

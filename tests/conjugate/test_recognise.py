@@ -9,7 +9,7 @@ from pymc.distributions import transforms
 from scipy import stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.model.recognise import recognise
+from pymc_samplesize.model.read.recognise import recognise
 
 Y = np.array([1, 0, 1, 1])
 X = np.array([1.0, 2.0, 0.5, 1.0])

@@ -22,7 +22,11 @@ def shortest(law, level):
 @SEEDED
 @given(a=SHAPES, b=st.floats(1.01, 3e6), level=st.floats(0.3, 0.995), is_beta=st.booleans())
 def test_shortest_intervals_match_an_optimiser(a, b, level, is_beta):
-    ours, law = (exact.Beta(a, b), stats.beta(a, b)) if is_beta else (exact.Gamma(a, b), stats.gamma(a, scale=1 / b))
+    ours, law = (
+        (exact.BetaPosterior(a, b), stats.beta(a, b))
+        if is_beta
+        else (exact.GammaPosterior(a, b), stats.gamma(a, scale=1 / b))
+    )
     length = ours.length(level)
     assert length == pytest.approx(shortest(law, level), rel=1e-6)
     assert ours.missed(float(length)) == pytest.approx(1 - level, rel=1e-5)

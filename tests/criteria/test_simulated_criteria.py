@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pymc_samplesize as pss
-from pymc_samplesize.simulation.block import Block
+from pymc_samplesize.simulation.execution.block import Block
 from small_models import conjugate, design, linear
 
 SKEWED = conjugate("exponential", {"a": 4, "b": 4})[0]

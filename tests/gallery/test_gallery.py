@@ -9,11 +9,11 @@ from gallery_models import CASES
 
 import pymc_samplesize as pss
 from pymc_samplesize.designs.simulated import contained
-from pymc_samplesize.simulation.block import Simulated
-from pymc_samplesize.simulation.datasets import Form, simulate
-from pymc_samplesize.simulation.progress import Progress
-from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.execution.block import Simulated
+from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.studies import Studies
+from pymc_samplesize.simulation.truths.strata import Plain
 
 # Our fits are cheap and noisy, so each data set is fitted several times to show any bias.
 REPEATS = 6
@@ -42,15 +42,17 @@ def our_fits(case, count, repeats):
     with contained():
         studies = Studies(setup, Plain(), Progress(False))
         block = studies.block(case.n, 1)
-        data, _ = simulate(block.layout, block.theta, Form(), np.random.default_rng(5))
+        data, _ = simulate(block.model, block.theta, Compression(), np.random.default_rng(5))
         at = np.arange(count)
-        samples = [Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0, Form()) for key in range(repeats)]
+        samples = [
+            Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0, Compression()) for key in range(repeats)
+        ]
         fits = [block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None) for sample in samples]
     outcomes = {}
-    for sized, tiles in zip(block.layout.parts, data.parts, strict=True):
-        for name, y in zip(sized.part.names, tiles.outcomes, strict=True):
+    for sized, tiles in zip(block.model.terms, data.terms, strict=True):
+        for name, y in zip(sized.term.names, tiles.outcomes, strict=True):
             rows = y.reshape(len(y), -1, *y.shape[3:])[:, : sized.rows]
-            outcomes[name] = rows[:, 0] if sized.part.whole else rows
+            outcomes[name] = rows[:, 0] if sized.term.whole else rows
     elements = len(setup.labels)
     return outcomes, *(np.stack([getattr(x, name)[:, :elements] for x in fits], 1) for name in ("variance", "noise"))
 

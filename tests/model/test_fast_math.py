@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from pymc_samplesize.model import fast_math
-from pymc_samplesize.model.frozen import stable_density
-from pymc_samplesize.model.to_jax import to_jax
-from pymc_samplesize.model.to_numpy import BatchFormula, Formula
+from pymc_samplesize.model.graph import fast_math
+from pymc_samplesize.model.graph.to_jax import to_jax
+from pymc_samplesize.model.graph.to_numpy import BatchFormula, Formula
+from pymc_samplesize.model.read.frozen import stable_density
 
 SEEDED = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 SOFTPLUS_OF_NEGATIVE = partial(fast_math.softplus, sign=-1)

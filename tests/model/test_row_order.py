@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymc_samplesize.model.even import RowTable, apportion
-from pymc_samplesize.model.to_numpy import PYTHON, Formula
+from pymc_samplesize.data.table import RowTable
+from pymc_samplesize.model.graph.to_numpy import PYTHON, Formula
+from pymc_samplesize.sizes import apportion
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 arm_sizes = st.lists(st.integers(1, 60), min_size=1, max_size=4)

@@ -10,10 +10,10 @@ from scipy import integrate, special, stats
 import pymc_samplesize as pss
 import reference_models
 from cluster_quadrature import effect_variances
-from pymc_samplesize.engines.toolbox import Rung
-from pymc_samplesize.simulation.block import Block
-from pymc_samplesize.simulation.datasets import Form, observed_data, simulate
-from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.simulation.datasets.draw import Compression, observed_data, simulate
+from pymc_samplesize.simulation.execution.block import Block
+from pymc_samplesize.simulation.truths.strata import Plain
 from small_models import design
 
 SITES = 20
@@ -27,7 +27,7 @@ def block_of(model, n, target="effect", **options):
 
 def log_marginal(block, points, nodes):
     start, points = np.zeros((1, SITES)), np.array([points], float)
-    return block.toolbox.integral(points, observed_data(block.layout), start, np.array([nodes]))[0][0]
+    return block.ladder.integral(points, observed_data(block.model), start, np.array([nodes]))[0][0]
 
 
 def sites(log_odds):
@@ -60,9 +60,9 @@ def test_an_outcome_that_depends_on_two_effects_is_not_integrated():
 @pytest.mark.parametrize(("rung", "noise"), [(Rung.NESTED, 0.12), (Rung.NESTED_THOROUGH, 0.05)])
 def test_a_cluster_trial_matches_a_grid(rung, noise):
     block = block_of(reference_models.cluster, 400)
-    data = simulate(block.layout, block.theta, Form(), np.random.default_rng(0))[0]
-    events = data.parts[0].by_row[-1].reshape(len(data), -1)[:, :400].reshape(-1, 40, 10).sum(axis=2)
-    fits = block.toolbox[rung].fit(data, block.z, np.arange(len(data)), lambda: None)
+    data = simulate(block.model, block.theta, Compression(), np.random.default_rng(0))[0]
+    events = data.terms[0].by_row[-1].reshape(len(data), -1)[:, :400].reshape(-1, 40, 10).sum(axis=2)
+    fits = block.ladder[rung].fit(data, block.z, np.arange(len(data)), lambda: None)
     ratios = (fits.variance[:, 0] / effect_variances(events))[fits.ok]
     assert len(ratios) >= 125
     assert ratios.std() < noise

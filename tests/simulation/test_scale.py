@@ -18,11 +18,11 @@ from distributed import Client, LocalCluster
 import pymc_samplesize as pss
 import reference_models
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.toolbox import Rung
-from pymc_samplesize.simulation.block import Block
-from pymc_samplesize.simulation.memory import Memory
-from pymc_samplesize.simulation.strata import Plain
-from pymc_samplesize.simulation.workers import one_blas_thread
+from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.simulation.execution.block import Block
+from pymc_samplesize.simulation.execution.memory import Memory
+from pymc_samplesize.simulation.execution.workers import one_blas_thread
+from pymc_samplesize.simulation.truths.strata import Plain
 from small_models import design
 
 GOAL = pss.Precision(0.2)

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import pymc_samplesize as pss
-from pymc_samplesize.engines.importance import ImportanceEngine
+from pymc_samplesize.engines.importance.sampler import ImportanceEngine
 from small_models import design, linear, linear_variance
 
 ARMS = np.array([0.0, 1.0])

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from pymc_samplesize.simulation.datasets import Form
+from pymc_samplesize.simulation.datasets.draw import Compression
 from small_models import design
 
 X = np.array([-1.0, 0.0, 0.0, 2.0])
@@ -32,7 +32,7 @@ def test_same_mean_and_spread(outcome, base, n, monkeypatch):
         return design(regression(outcome), design_prior=truth).precision(n, datasets=1024)
 
     short = precision()
-    monkeypatch.setattr("pymc_samplesize.simulation.block.forms", lambda *_: [Form()])
+    monkeypatch.setattr("pymc_samplesize.simulation.execution.block.forms", lambda *_: [Compression()])
     plain = precision()
     assert not short.equals(plain)
     for name in ("u2_mean", "u2_sd"):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from pymc_samplesize.simulation.law import SimulatedLaw, standard_error
+from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
 
 
 def noisy_law(spread, noise, size=40_000):

@@ -5,10 +5,10 @@ import pymc as pm
 import pytest
 from scipy import stats
 
-from pymc_samplesize.engines.toolbox import Rung
-from pymc_samplesize.simulation.block import Block
-from pymc_samplesize.simulation.datasets import Form, simulate
-from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.execution.block import Block
+from pymc_samplesize.simulation.truths.strata import Plain
 from small_models import design
 
 N = 100
@@ -20,10 +20,10 @@ def fitted_and_exact(rung, blocks):
         pm.Normal("other", pm.Normal("nuisance", shape=3).sum(), 1, observed=np.zeros(10))
     setup = design(model, design_prior={"effect": 0.2})._solver._setup
     block = Block(setup, setup.growth.at(N), Plain(), *range(blocks))
-    data = simulate(block.layout, block.theta, Form(), np.random.default_rng(0))[0]
-    rows = data.parts[0].by_row
+    data = simulate(block.model, block.theta, Compression(), np.random.default_rng(0))[0]
+    rows = data.terms[0].by_row
     mean, sd = (rows[0] * rows[-1]).sum(axis=1) / (N + 1), (N + 1) ** -0.5
-    fits = block.toolbox[rung].fit(data, block.z, np.arange(len(data)), lambda: None)
+    fits = block.ladder[rung].fit(data, block.z, np.arange(len(data)), lambda: None)
     assert fits.ok.mean() > 0.95
     return fits[fits.ok], stats.truncnorm.var(-mean / sd, np.inf, mean, sd)[fits.ok]
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymc_samplesize.checking.compare import IDENTITY, RECIPROCAL, MeanSample, check_mean, overdispersion
-from pymc_samplesize.conjugate import intervals
-from pymc_samplesize.conjugate.exponential import Exponential
-from pymc_samplesize.conjugate.family import CountFamily, Family
-from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
-from pymc_samplesize.conjugate.outcomes import OutcomeLaw
-from pymc_samplesize.conjugate.subsamples import kl_family
+from pymc_samplesize.conjugate.families.base import CountFamily, Family
+from pymc_samplesize.conjugate.families.exponential import Exponential
+from pymc_samplesize.conjugate.families.normal import KnownSigma, UnknownSigma
+from pymc_samplesize.conjugate.families.subsamples import kl_family
+from pymc_samplesize.conjugate.laws import intervals
+from pymc_samplesize.conjugate.laws.outcomes import OutcomeLaw
 from pymc_samplesize.criteria import ALC, Criterion
 from pymc_samplesize.kl import Interval, sequence
 from pymc_samplesize.results.check import Check

@@ -3,12 +3,12 @@
 import numpy as np
 
 from pymc_samplesize.checking.compare import LINKS, MeanSample
-from pymc_samplesize.model.layout import Reading
-from pymc_samplesize.model.likelihood import Outcome
+from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.read.likelihood import Outcome
 
 
-def _probes(reading: Reading) -> np.ndarray:
-    parameters = reading.parameters
+def _probes(functions: ModelFunctions) -> np.ndarray:
+    parameters = functions.parameters
     z = parameters.to_z(parameters.probes)
     return z if parameters.discrete else np.concatenate([z, 3 * z[:2], -3 * z[:2]])
 
@@ -30,9 +30,9 @@ def rows_at(outcome: Outcome, z: np.ndarray) -> tuple[str, np.ndarray, np.ndarra
     return outcome.kind, first, ones, {}
 
 
-def mean_sample(reading: Reading, outcome: Outcome | None) -> MeanSample | None:
-    z = _probes(reading)
-    if outcome is None or len(reading.target.labels) != 1 or (rows := rows_at(outcome, z)) is None:
+def mean_sample(functions: ModelFunctions, outcome: Outcome | None) -> MeanSample | None:
+    z = _probes(functions)
+    if outcome is None or len(functions.target.labels) != 1 or (rows := rows_at(outcome, z)) is None:
         return None
     family, means, sizes, others = rows
     if not _same(sizes, sizes[:1]) or not all(_same(x, x[:, :1]) for x in others.values()):
@@ -41,7 +41,7 @@ def mean_sample(reading: Reading, outcome: Outcome | None) -> MeanSample | None:
     if family == "gamma" and not options:
         return None
     for link in LINKS:
-        ratios = means / link[0](reading.target(z)[:, :1])
+        ratios = means / link[0](functions.target(z)[:, :1])
         # Poisson rows may each have an exposure, which counts as that many observations.
         if _same(ratios, ratios[:1] if family == "poisson" else 1.0) and (ratios > 0).all():
             size = sizes[0] * (ratios[0] if family == "poisson" else 1)
@@ -49,13 +49,13 @@ def mean_sample(reading: Reading, outcome: Outcome | None) -> MeanSample | None:
     return None
 
 
-def category_counts(reading: Reading, outcome: Outcome | None) -> np.ndarray | None:
+def category_counts(functions: ModelFunctions, outcome: Outcome | None) -> np.ndarray | None:
     """The count of each category, if the target is the probabilities that every row shares."""
     if outcome is None or outcome.kind not in ("categorical", "multinomial"):
         return None
-    z = _probes(reading)
-    p, size = outcome.parameters(z)[-1], len(reading.target.labels)
-    if p.shape[-1] != size or not _same(p.reshape(len(z), -1, size), reading.target(z)[:, None, :size]):
+    z = _probes(functions)
+    p, size = outcome.parameters(z)[-1], len(functions.target.labels)
+    if p.shape[-1] != size or not _same(p.reshape(len(z), -1, size), functions.target(z)[:, None, :size]):
         return None
     if outcome.kind == "multinomial":
         return outcome.values.reshape(-1, size).sum(axis=0)

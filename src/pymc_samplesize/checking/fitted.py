@@ -17,13 +17,13 @@ from pymc_samplesize.checking import compare, families
 from pymc_samplesize.checking.profile import JointRegion, NoPeak, Profile
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Interval, MultinomialRegion, thresholds
-from pymc_samplesize.model.from_bambi import BambiModel, is_bambi
-from pymc_samplesize.model.frozen import FrozenModel
-from pymc_samplesize.model.likelihood import Likelihood, Outcome, outcome_of
-from pymc_samplesize.model.observed import refuse_other_data
-from pymc_samplesize.model.targets import TargetSpec
-from pymc_samplesize.results.advice import listed
+from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.likelihood import Likelihood, Outcome, outcome_of
+from pymc_samplesize.model.read.observed import refuse_other_data
+from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.results.check import Check
+from pymc_samplesize.wording import listed
 
 _MOST_PARAMETERS = 100
 _MOST_JOINT = 10
@@ -132,14 +132,14 @@ def _not_applicable(result: Check, reason: str) -> Check:
 def _against_a_region(
     result: Check, likelihood: Likelihood, z: np.ndarray, errors: np.ndarray, monitored: bool, n: int | None
 ) -> Check:
-    reading, parameters = likelihood.reading, likelihood.parameters
+    functions, parameters = likelihood.functions, likelihood.parameters
     if parameters.in_potentials:
         return _not_applicable(result, f"{listed(list(parameters.in_potentials))} could be prior or likelihood")
-    outcome = outcome_of(reading)
-    if sample := families.mean_sample(reading, outcome):
+    outcome = outcome_of(functions)
+    if sample := families.mean_sample(functions, outcome):
         return compare.check_mean(result, sample, errors, monitored, n)
     when = "valid under monitoring" if monitored else "for a fixed sample size"
-    if (counts := families.category_counts(reading, outcome)) is not None:
+    if (counts := families.category_counts(functions, outcome)) is not None:
         region = MultinomialRegion(counts, 1 - result.prob, "mixture" if monitored else "fixed")
         kl = Interval(region.lower, region.upper)
         verdict, method = compare.verdict_of(result.credible, kl, errors), f"multinomial KL region, {when}"

@@ -10,9 +10,9 @@ import numpy as np
 from pymc_samplesize import arguments
 from pymc_samplesize.designs.core import Criteria, several
 from pymc_samplesize.designs.safety import SafetyCalls
-from pymc_samplesize.designs.solver import Request, Solver
 from pymc_samplesize.designs.trials import TrialCalls
 from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.search.solver import Request, Solver
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import arguments
 from pymc_samplesize.checking import conjugate as checks
-from pymc_samplesize.conjugate.bernoulli import Bernoulli
-from pymc_samplesize.conjugate.exponential import Exponential
-from pymc_samplesize.conjugate.family import Family
-from pymc_samplesize.conjugate.normal import KnownSigma, UnknownSigma
-from pymc_samplesize.conjugate.poisson import Poisson
-from pymc_samplesize.conjugate.subsamples import observations
+from pymc_samplesize.conjugate.families.base import Family
+from pymc_samplesize.conjugate.families.bernoulli import Bernoulli
+from pymc_samplesize.conjugate.families.exponential import Exponential
+from pymc_samplesize.conjugate.families.normal import KnownSigma, UnknownSigma
+from pymc_samplesize.conjugate.families.poisson import Poisson
+from pymc_samplesize.conjugate.families.subsamples import observations
 from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.exact import ExactSolver, by_name, with_exact_design
 from pymc_samplesize.results.check import Check

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.designs.solver import Solver
+from pymc_samplesize.search.solver import Solver
 
 type Criteria = Criterion | Sequence[Criterion]
 

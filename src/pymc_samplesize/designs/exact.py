@@ -8,26 +8,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pymc_samplesize import advice
 from pymc_samplesize.checking import conjugate as checks
-from pymc_samplesize.conjugate import sizing
-from pymc_samplesize.conjugate.family import Family, Studies
-from pymc_samplesize.conjugate.hyperparameters import with_hyperparameters
-from pymc_samplesize.conjugate.laws import TIE, ExactLaw
-from pymc_samplesize.conjugate.limit import ExactLimit
-from pymc_samplesize.conjugate.outcomes import OutcomeLaw
-from pymc_samplesize.conjugate.search import law_at
-from pymc_samplesize.conjugate.stated import library_of, read_distribution
-from pymc_samplesize.conjugate.subsamples import Subsamples, observations
+from pymc_samplesize.conjugate.distributions.stated import library_of, read_distribution
+from pymc_samplesize.conjugate.families.base import Family, SufficientStatistics
+from pymc_samplesize.conjugate.families.hyperparameters import with_hyperparameters
+from pymc_samplesize.conjugate.families.subsamples import Subsamples, observations
+from pymc_samplesize.conjugate.laws.limit import ExactLimit
+from pymc_samplesize.conjugate.laws.outcomes import OutcomeLaw
+from pymc_samplesize.conjugate.laws.variance import TIE, ExactLaw
+from pymc_samplesize.conjugate.search import sizing
+from pymc_samplesize.conjugate.search.size import law_at
 from pymc_samplesize.criteria import Assurance, Criterion, Together
 from pymc_samplesize.designs.grid import NOTHING, Grid
-from pymc_samplesize.designs.solver import Request, Solver, versions
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.results import advice, labelled
+from pymc_samplesize.laws.sample import ExactSample
+from pymc_samplesize.results import labelled
 from pymc_samplesize.results.characteristics import binomial_error
 from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
-from pymc_samplesize.simulation.sample import ExactSample
+from pymc_samplesize.search.solver import Request, Solver, versions
 from pymc_samplesize.sizes import Costing
+from pymc_samplesize.wording import listed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -156,23 +158,23 @@ class ExactSolver(Solver):
         figures = np.stack([law.mean(), law.sd(), no_error, no_error], axis=1)
         return labelled.precision_table(sizes, self.labels, figures[..., None])
 
-    def _studies(self, sizes: Sequence[int], datasets: int) -> list[Studies]:
+    def _studies(self, sizes: Sequence[int], datasets: int) -> list[SufficientStatistics]:
         family, (for_truth, *streams) = self.family, np.random.default_rng(self._entropy).spawn(1 + len(sizes))
         with np.errstate(all="ignore"):
             truth = family.true_values(datasets, for_truth)
             steps = (
                 family.study(b - a, truth, rng) for (a, b), rng in zip(pairwise([0, *sizes]), streams, strict=True)
             )
-            found = list(accumulate(steps, Studies.joined))
+            found = list(accumulate(steps, SufficientStatistics.joined))
         if not (np.isfinite(found[-1].total) & np.isfinite(found[-1].squares)).all():
             uncertain = [name for name in family.influential(False) if not family.design[name].fixed]
             raise ModelError(
-                f"Draws from the design prior of {advice.listed(uncertain or [family.target])} overflow. "
+                f"Draws from the design prior of {listed(uncertain or [family.target])} overflow. "
                 "State the values that you expect with design_prior= or truth=."
             )
         return found
 
-    def _sample(self, studies: Studies) -> ExactSample:
+    def _sample(self, studies: SufficientStatistics) -> ExactSample:
         with np.errstate(all="ignore"):
             posterior = self.family.posterior(studies.n, studies.total[:, None], np.reshape(studies.squares, (-1, 1)))
         truth = studies.truth[self.family.target][:, None]
@@ -319,6 +321,6 @@ def by_name(family: Family, stated: Any) -> dict[str, Any]:
 def _without_pymc(value: Any) -> Any:
     if library_of(value) != "pytensor":
         return value
-    from pymc_samplesize.model.recognise import read_dist
+    from pymc_samplesize.model.read.recognise import read_dist
 
     return read_dist(value)

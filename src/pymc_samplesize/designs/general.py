@@ -14,7 +14,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_samplesize import arguments
-from pymc_samplesize.conjugate.family import Family
+from pymc_samplesize.conjugate.families.base import Family
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.describe import described
@@ -22,18 +22,18 @@ from pymc_samplesize.designs.exact import ExactSolver
 from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.designs.recipe import Recipe
 from pymc_samplesize.designs.simulated import SimulatedSolver, contained
-from pymc_samplesize.designs.solver import Request, Solver
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.from_bambi import BambiModel, is_bambi
-from pymc_samplesize.model.frozen import FrozenModel, live_data
-from pymc_samplesize.model.growth import GrowthOptions, pilot_rows, size_names
-from pymc_samplesize.model.observed import refuse_other_data
-from pymc_samplesize.model.recognise import Recognised, recognise, recognise_each
-from pymc_samplesize.model.targets import TargetSpec
+from pymc_samplesize.model.grow.choice import GrowthOptions, pilot_rows, size_names
+from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.read.frozen import FrozenModel, live_data
+from pymc_samplesize.model.read.observed import refuse_other_data
+from pymc_samplesize.model.read.recognise import Recognised, recognise, recognise_each
+from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.results.plan import Plan
-from pymc_samplesize.simulation.checkpoint import Checkpoint
-from pymc_samplesize.simulation.custom import Simulator
-from pymc_samplesize.simulation.workers import Elsewhere
+from pymc_samplesize.search.solver import Request, Solver
+from pymc_samplesize.simulation.datasets.custom import Simulator
+from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
+from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 
 ENGINES = ("auto", "exact", "importance", "hmc", "pymc")
 
@@ -152,7 +152,10 @@ class Design(BaseDesign):
         self._recipe = Recipe(
             model, target, coords, options, priors, simulator, "auto" if engine == "exact" else engine, entropy, folder
         )
-        self._workers = None if executor is None else Elsewhere(executor), arguments.count("batch_size", batch_size)
+        self._workers = (
+            None if executor is None else RemoteExecutor(executor),
+            arguments.count("batch_size", batch_size),
+        )
         self._progressbar, self._only_exact = progressbar, engine == "exact"
         is_plain = coords is None and simulator is None and options.are_defaults
         self._exact = self._closed_form() if is_plain and engine in ("auto", "exact") else None

@@ -11,16 +11,16 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_samplesize.engines.toolbox import Toolbox
+from pymc_samplesize.engines.ladder import EngineLadder
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.growth import GrowthOptions, as_observed, growth_of, pilot_rows
-from pymc_samplesize.model.targets import TargetSpec
-from pymc_samplesize.simulation.checkpoint import Checkpoint
-from pymc_samplesize.simulation.custom import Simulator, simulate_with
-from pymc_samplesize.simulation.datasets import observed_data
+from pymc_samplesize.model.grow.choice import GrowthOptions, as_observed, growth_of, pilot_rows
+from pymc_samplesize.model.read.targets import TargetSpec
+from pymc_samplesize.simulation.datasets.custom import Simulator, simulate_with
+from pymc_samplesize.simulation.datasets.draw import observed_data
+from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
+from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 from pymc_samplesize.simulation.pilot import WithCollected, posterior_of
 from pymc_samplesize.simulation.setup import DataMaker, Setup, Shared
-from pymc_samplesize.simulation.workers import Elsewhere
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ class Recipe:
     checkpoint: Checkpoint | None
 
     def setup(
-        self, elsewhere: Elsewhere | None = None, batch_size: int = 1, live: Mapping[str, Any] | None = None
+        self, executor: RemoteExecutor | None = None, batch_size: int = 1, live: Mapping[str, Any] | None = None
     ) -> Setup:
         growth, collected = growth_of(self.model, self.target, self.coords, self.options, live)
         simulator: DataMaker | None = partial(simulate_with, self.simulator) if self.simulator else None
-        shared = Shared(self.engine, self.entropy, self.checkpoint, elsewhere, batch_size)
+        shared = Shared(self.engine, self.entropy, self.checkpoint, executor, batch_size)
         setup = Setup(growth, [], WithCollected(collected, simulator) if collected else simulator, shared)
         setup.prior_specs = [
             self._own_posterior(setup) if isinstance(x, str) and x == "posterior" else x for x in self.priors
         ]
-        if elsewhere and not live:
+        if executor and not live:
             try:
                 setup.recipe = _remade, (cloudpickle.dumps(dataclasses.replace(self, priors=setup.prior_specs)),)
             except (TypeError, AttributeError, cloudpickle.pickle.PicklingError) as error:
@@ -60,15 +60,15 @@ class Recipe:
                 'design_prior="posterior" needs a model that holds the pilot\'s data, not a function of n. Fit '
                 "the pilot with pm.sample, and pass the result as design_prior."
             )
-        if self.options.are_defaults and not self.options.after_pilot and pilot_rows(layout := setup.growth.first):
-            toolbox = setup.toolbox(layout)
+        if self.options.are_defaults and not self.options.after_pilot and pilot_rows(sized_model := setup.growth.first):
+            ladder = setup.ladder(sized_model)
         else:
-            layout = as_observed(self.model, self.target, self.coords)
-            toolbox = Toolbox(layout.reading)
-        outcomes = np.concatenate([y.ravel() for s in layout.parts for y in s.part.template_outcomes])
-        if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.part.is_count for s in layout.parts):
+            sized_model = as_observed(self.model, self.target, self.coords)
+            ladder = EngineLadder(sized_model.functions)
+        outcomes = np.concatenate([y.ravel() for s in sized_model.terms for y in s.term.template_outcomes])
+        if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.term.is_count for s in sized_model.terms):
             raise ModelError('design_prior="posterior" needs real data, but the observed values are all the same.')
-        return posterior_of(observed_data(layout), toolbox, setup.rng(9))
+        return posterior_of(observed_data(sized_model), ladder, setup.rng(9))
 
 
 @lru_cache(maxsize=4)

@@ -9,10 +9,10 @@ from pymc_samplesize import arguments
 from pymc_samplesize.criteria import VPVC, Criterion, Precision
 from pymc_samplesize.designs.core import Calls, one
 from pymc_samplesize.designs.grid import Grid
-from pymc_samplesize.designs.solver import Request
 from pymc_samplesize.results import labelled
 from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.coverage import DATASETS, Coverage
+from pymc_samplesize.search.solver import Request
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,36 +10,38 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from pymc_samplesize import advice
 from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import ALC, Assurance, Criterion
-from pymc_samplesize.designs.costed import CostedSearch
+from pymc_samplesize.designs import evidence
 from pymc_samplesize.designs.grid import NOTHING, Grid
-from pymc_samplesize.designs.solver import Request, Solver
 from pymc_samplesize.errors import ModelError, Unreachable
-from pymc_samplesize.results import advice, labelled
+from pymc_samplesize.fisher.limit import SimulatedLimit
+from pymc_samplesize.fisher.regularity import STILL_PLANS
+from pymc_samplesize.results import labelled
 from pymc_samplesize.results.characteristics import binomial_error
 from pymc_samplesize.results.coverage import Coverage
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.verification import Verification
-from pymc_samplesize.search import evidence
-from pymc_samplesize.search.limit import SimulatedLimit
+from pymc_samplesize.search.costed import CostedSearch
 from pymc_samplesize.search.moments import variance_moments
-from pymc_samplesize.search.planner import Found, Planner
-from pymc_samplesize.search.regularity import STILL_PLANS
+from pymc_samplesize.search.planner import Planner, SearchResult
+from pymc_samplesize.search.solver import Request, Solver
 from pymc_samplesize.simulation import single
-from pymc_samplesize.simulation.block import Overflow
 from pymc_samplesize.simulation.choice import Choice
-from pymc_samplesize.simulation.datasets import Form, expected_events, simulate
+from pymc_samplesize.simulation.datasets.draw import Compression, expected_events, simulate
+from pymc_samplesize.simulation.datasets.subsamples import Subsamples
+from pymc_samplesize.simulation.execution.block import Overflow
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.execution.workers import one_blas_thread
+from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.looks import at_each_look
 from pymc_samplesize.simulation.pilot import posterior_of
-from pymc_samplesize.simulation.progress import Progress
-from pymc_samplesize.simulation.results import Results
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.strata import Plain
 from pymc_samplesize.simulation.studies import Studies, plain_results, until_checks_pass
-from pymc_samplesize.simulation.subsamples import Subsamples
-from pymc_samplesize.simulation.workers import one_blas_thread
+from pymc_samplesize.simulation.truths.strata import Plain
 from pymc_samplesize.sizes import Costing, round_up
+from pymc_samplesize.wording import listed
 
 _DATASETS_PER_CELL = 512
 
@@ -69,7 +71,7 @@ class SimulatedSolver(Solver):
         self._setup, self._planner = setup, Planner(setup, pilot_rows)
         self.labels, self.unit = setup.labels, setup.growth.unit
         self.scalars = [
-            name for name, shape in setup.growth.first.reading.parameters.shapes.items() if np.prod(shape) == 1
+            name for name, shape in setup.growth.first.functions.parameters.shapes.items() if np.prod(shape) == 1
         ]
         vars(self).pop("asymptotics", None)
 
@@ -83,15 +85,15 @@ class SimulatedSolver(Solver):
 
     def _check_that_it_simulates(self) -> None:
         setup = self._setup
-        layout = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.proportional else setup.growth.first
+        model = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.proportional else setup.growth.first
         rng = setup.rng(8)
-        theta = setup.prior(layout).draw(2, rng)
-        names = advice.listed([name for sized in layout.parts for name in sized.part.names])
+        theta = setup.prior(model).draw(2, rng)
+        names = listed([name for sized in model.terms for name in sized.term.names])
         if setup.simulator:
-            setup.simulator(layout, theta, rng)
+            setup.simulator(model, theta, rng)
             return
         try:
-            simulate(layout, {name: x[-2:] for name, x in layout.reading.parameters.probes.items()}, Form(), rng)
+            simulate(model, {name: x[-2:] for name, x in model.functions.parameters.probes.items()}, Compression(), rng)
         except NotImplementedError as error:
             raise ModelError(
                 f"The likelihood of {names} cannot draw values, so studies cannot be simulated. Give the "
@@ -141,7 +143,7 @@ class SimulatedSolver(Solver):
     def _plan(
         self,
         request: Request,
-        found: list[Found],
+        found: list[SearchResult],
         n: int,
         step: int,
         point: dict[str, int],
@@ -170,14 +172,14 @@ class SimulatedSolver(Solver):
                 n,
                 n,
             )
-        criterion, root, studies, layout = binding.criterion, near.root, near.studies, setup.growth.at(n)
+        criterion, root, studies, model = binding.criterion, near.root, near.studies, setup.growth.at(n)
         probability, error = evidence.success(root, criteria, n, studies.truths.group)
         diagnostics = evidence.diagnostics(binding.studies, binding.root.anchor, binding.root.results)
         events: dict[str, Any] = {}
-        if any(sized.part.censored for sized in layout.parts) and not setup.simulator:
+        if any(sized.term.censored for sized in model.terms) and not setup.simulator:
             rng = setup.rng(7)
-            events = expected_events(layout, setup.prior(layout).draw(4000, rng), rng)
-        enrolment = layout.enrolment
+            events = expected_events(model, setup.prior(model).draw(4000, rng), rng)
+        enrolment = model.enrolment
         makers |= {
             "n_apvc": lambda: planner.on_average(binding, request.rtol, request.max_n, progress),
             "achieved": lambda: criterion.achieved(evidence.law_near(root, criterion, n)),
@@ -195,14 +197,14 @@ class SimulatedSolver(Solver):
             criteria=criteria,
             n_by_criterion=tuple(round(shift * each.root.n) for each in found),
             criterion=criterion,
-            target=layout.reading.target.name,
+            target=model.functions.target.name,
             binding_target=setup.labels[int(criterion.shortfall(root.results.law(criterion)).argmax())],
             n=n,
             n_interval=(min(low, n), max(high, n)),
             unit=self.unit,
-            sizes=dict(layout.sizes),
+            sizes=dict(model.sizes),
             arms={
-                name: count for name, (count, _) in enrolment.items() if len(enrolment) > 1 and name not in layout.sizes
+                name: count for name, (count, _) in enrolment.items() if len(enrolment) > 1 and name not in model.sizes
             },
             completers={
                 name: count * kept
@@ -237,7 +239,7 @@ class SimulatedSolver(Solver):
                 np.full(len(self.labels), np.nan) if self._setup.is_misspecified else self._planner.ceiling(criterion)
             )
 
-    def looks(self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion]) -> list[Results]:
+    def looks(self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion]) -> list[FittedSample]:
         with self._working() as progress:
             for each in criteria:
                 self._planner.refuse_discrete(each)
@@ -248,7 +250,7 @@ class SimulatedSolver(Solver):
             return single.study(Studies(self._setup, Plain(), progress), n, index)
 
     def verify(self, choice: Choice | None, n: int, datasets: int) -> Verification:
-        from pymc_samplesize.simulation.verify import verify
+        from pymc_samplesize.checking.verify import verify
 
         with self._working() as progress:
             return verify(self._setup, choice, n, datasets, progress)
@@ -282,11 +284,11 @@ class SimulatedSolver(Solver):
         with self._working() as progress:
             if screen := self._planner.screen(relative=False, will_fit=False):
                 return SimulatedLimit(setup, screen, progress)
-        toolbox = setup.toolbox(setup.growth.first)
+        ladder = setup.ladder(setup.growth.first)
         if setup.simulator:
             cause = "a simulator makes the data, so the model's own information does not describe them"
-        elif toolbox.density is None:
-            cause = f"JAX cannot differentiate the model ({toolbox.obstacle})"
+        elif ladder.density is None:
+            cause = f"JAX cannot differentiate the model ({ladder.obstacle})"
         else:
             cause = (
                 "it is irregular: its support depends on a parameter, or its events are too rare to measure the score"
@@ -326,7 +328,7 @@ def _under(setup: Setup, truth: Any, data: Any) -> Setup:
     subsamples = Subsamples(setup, data)
     # Real data have no true values to start the fits from, so draws given all the rows stand in.
     return setup.varied(
-        posterior_of(subsamples.everything(), setup.toolbox(setup.growth.first), setup.rng(9)), subsamples
+        posterior_of(subsamples.everything(), setup.ladder(setup.growth.first), setup.rng(9)), subsamples
     )
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria import ALC, VPVC, WOC, Assurance, Criterion, VarianceCriterion
-from pymc_samplesize.designs import effect, stopping
 from pymc_samplesize.designs.core import Calls, Criteria, one, several
-from pymc_samplesize.designs.solver import Solver
 from pymc_samplesize.results import characteristics, labelled
 from pymc_samplesize.results.sequential import Sequential
+from pymc_samplesize.search import effect, stopping
+from pymc_samplesize.search.solver import Solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -130,7 +130,9 @@ class TrialCalls(Calls):
         truth, prob, datasets
             As in ``operating_characteristics``. The fixed plan is made under the design prior, whatever ``truth`` is.
         """
-        rule = stopping.Rule(several(criterion), futility, arguments.share("prob", prob), arguments.datasets(datasets))
+        rule = stopping.StoppingRule(
+            several(criterion), futility, arguments.share("prob", prob), arguments.datasets(datasets)
+        )
         return stopping.sequential(self._given, rule, looks, truth)
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.posteriors.tabulated import SCORES, Tabulated
 
 ENGINE_NAMES = ("importance", "hmc", "pymc")

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pymc_samplesize.model.batch import Batch
+from pymc_samplesize.data.batch import Batch
 
 # The squared distance to the mode, in posterior SDs, at which the last step needs no checking.
 _CLOSE = 0.02
@@ -93,7 +93,7 @@ def find_modes(
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
     """Return Laplace approximations, the log density at their centres, and which searches converged."""
     count, size = start.shape
-    best, height = start.copy(), np.full(count, -np.inf)
+    best, log_density = start.copy(), np.full(count, -np.inf)
     step, root = np.zeros_like(start), np.tile(np.eye(size), (count, 1, 1))
     converged, reach = np.zeros(count, bool), np.full(count, np.inf)
     active = np.flatnonzero(np.isfinite(start).all(axis=1))
@@ -101,22 +101,22 @@ def find_modes(
         if not len(active):
             break
         trial = best[active] + step[active]
-        value, slope, hessian = density.derivatives(trial, data.take(active))
-        finite = np.isfinite(value + slope.sum(axis=1) + hessian.sum(axis=(1, 2)))
-        improved = finite & (value >= height[active] - 1e-12 * np.abs(value))
+        value, gradient, hessian = density.derivatives(trial, data.take(active))
+        finite = np.isfinite(value + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        improved = finite & (value >= log_density[active] - 1e-12 * np.abs(value))
         moved, stuck = active[improved], active[~improved]
         # Far from a mode, or against a wall, Newton's step can be absurd, so remember how far it was safe to go.
         length = np.abs(step[active]).max(axis=1)
         reach[stuck] = np.minimum(length[~improved] / 4, 4 + np.abs(best[stuck]).max(axis=1))
         reach[moved] *= 2
-        best[moved], height[moved] = trial[improved], value[improved]
+        best[moved], log_density[moved] = trial[improved], value[improved]
         root[moved], positive = inverse_root(-hessian[improved])
-        whitened = np.einsum("bij,bi->bj", root[moved], slope[improved])
+        whitened = np.einsum("bij,bi->bj", root[moved], gradient[improved])
         distance = (whitened**2).sum(axis=1)
         step[moved] = np.einsum("bij,bj->bi", root[moved], whitened)
         done = positive & (distance < close)
         converged[moved[done]] = True
-        height[moved[done]] += distance[done] / 2
+        log_density[moved[done]] += distance[done] / 2
         step[active] *= np.minimum(1, reach[active] / np.abs(step[active]).max(axis=1).clip(1e-300))[:, None]
-        active = np.sort(np.concatenate([moved[~done], stuck[np.isfinite(height[stuck])]]))
-    return Gaussians(best + step * converged[:, None], root), height, converged
+        active = np.sort(np.concatenate([moved[~done], stuck[np.isfinite(log_density[stuck])]]))
+    return Gaussians(best + step * converged[:, None], root), log_density, converged

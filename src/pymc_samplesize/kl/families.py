@@ -39,7 +39,7 @@ class Poisson:
 
 
 @dataclass(frozen=True)
-class Gamma(Poisson):
+class GammaFamily(Poisson):
     shape: float = 1.0
     reach: ClassVar = 600.0
 
@@ -90,4 +90,4 @@ class Bernoulli(Poisson):
         return b * odds, b
 
 
-type Family = Poisson | Gamma | Bernoulli
+type Family = Poisson | GammaFamily | Bernoulli

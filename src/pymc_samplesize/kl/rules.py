@@ -97,7 +97,7 @@ class Rule:
             if family in ("bernoulli", "bounded")
             else families.Poisson()
             if family == "poisson"
-            else families.Gamma(1.0 if shape is None else arguments.positive("shape", shape))
+            else families.GammaFamily(1.0 if shape is None else arguments.positive("shape", shape))
         )
         self.support = (
             (-np.inf, np.inf) if family == "normal" else tuple(self._unscaled(np.array(self._family.support)))
@@ -168,7 +168,7 @@ class Rule:
 
     def _ends(self, t: np.ndarray, total: np.ndarray) -> np.ndarray:
         family = self._family
-        if isinstance(family, families.Gamma):
+        if isinstance(family, families.GammaFamily):
             t = np.where(total > 0, t, 0)
         if self.method == "mixture":
             return ends(family, self._log_e, t, total, np.array(-math.log(self.alpha)))

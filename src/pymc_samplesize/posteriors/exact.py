@@ -108,7 +108,7 @@ class _Skewed(Posterior):
         return ends[0].reshape(self.a.shape), ends[1].reshape(self.a.shape)
 
 
-class Gamma(_Skewed):
+class GammaPosterior(_Skewed):
     """With shape a and rate b."""
 
     def __init__(self, a: Any, b: Any) -> None:
@@ -142,7 +142,7 @@ class Gamma(_Skewed):
             return np.where(self.a > 1, length / np.expm1(length * self.b / (self.a - 1)), 0.0)
 
 
-class Beta(_Skewed):
+class BetaPosterior(_Skewed):
     def __init__(self, a: Any, b: Any) -> None:
         super().__init__(a, b)
         weight = self.a + self.b

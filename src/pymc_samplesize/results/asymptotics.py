@@ -1,43 +1,17 @@
 """The large-n limit v of n u², and what it says about the margin k."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from pymc_samplesize import arguments
-from pymc_samplesize.criteria import VPVC, Criterion, Law
-
-type Region = Mapping[str, tuple[Any, Any]]
+from pymc_samplesize.criteria import VPVC, Criterion
+from pymc_samplesize.laws.limit import Limit, Region
 
 # A v that is constant is still estimated with noise.
 _CONSTANT_WITHIN = 1.05
 _ROUNDING = 1e-12
-
-
-class Limit(Protocol):
-    """v as a function of the true values, with one entry for each element of the target."""
-
-    @property
-    def labels(self) -> Sequence[str]: ...
-
-    @property
-    def law(self) -> Law:
-        """Of v over the design prior."""
-
-    @property
-    def errors(self) -> np.ndarray:
-        """The standard errors of its mean, its SD and their ratio."""
-
-    def at(self, truth: Any) -> np.ndarray:
-        """The largest element of v at a point, or at each of some draws."""
-
-    def around_prior_mean(self, sd: float) -> Region: ...
-
-    def highest(self, region: Region) -> float: ...
-
-    def above(self, threshold: float) -> list[tuple[str, float, float]]:
-        """Ranges of single parameters, the others being typical, in which v exceeds the threshold."""
 
 
 class Estimate(float):

@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from pymc_samplesize.criteria import APVC, VPVC
+from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
 from pymc_samplesize.search.planner import Planner
-from pymc_samplesize.simulation.block import BLOCK
-from pymc_samplesize.simulation.law import SimulatedLaw, standard_error
-from pymc_samplesize.simulation.progress import Progress
-from pymc_samplesize.simulation.results import Results
-from pymc_samplesize.simulation.strata import Plain
+from pymc_samplesize.simulation.execution.block import BLOCK
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies, until_checks_pass
+from pymc_samplesize.simulation.truths.strata import Plain
 
 _WANTED = np.array([0.005, 0.01])[:, None]
 # By engine: the data sets to start with, and the most to use.
@@ -43,7 +43,7 @@ def _figures(law: SimulatedLaw, group: int) -> np.ndarray:
 def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
     """Keeps running sums, so that memory does not grow with the number of data sets."""
     studies.check_engine(n)
-    kept: list[Results] = []
+    kept: list[FittedSample] = []
     sums, shift = np.zeros((5, 1)), None
     for results in studies.stream(n, datasets):
         if len(kept) * BLOCK < _KEPT_FOR_CHECKS:
@@ -52,7 +52,7 @@ def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
         offsets = results.fits.variance - shift
         squares = offsets**2 - results.fits.noise
         sums = sums + np.array([x.sum(axis=0) for x in (offsets, squares, offsets**2, offsets * squares, squares**2)])
-    studies.check_results(n, Results.join(kept))
+    studies.check_results(n, FittedSample.join(kept))
     mean, second, raw, cross, fourth = sums / datasets
     variance = (second - mean**2 + (raw - mean**2) / (datasets - 1)).clip(0)
     variance_error = np.sqrt(

@@ -7,21 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_samplesize import advice
 from pymc_samplesize.criteria import APVC, Assurance, Criterion, Precision, VarianceCriterion
+from pymc_samplesize.designs import evidence
+from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.errors import ModelError, Unreachable
-from pymc_samplesize.model.density import NotDifferentiable
-from pymc_samplesize.model.function_form import SizeRefused
-from pymc_samplesize.results import advice
-from pymc_samplesize.search import evidence
-from pymc_samplesize.search.root import OutOfReach, Root, RootSearch, crossing
-from pymc_samplesize.search.screen import Screen
-from pymc_samplesize.search.typical import Typical
-from pymc_samplesize.simulation.block import BLOCK, Overflow
-from pymc_samplesize.simulation.law import SimulatedLaw
-from pymc_samplesize.simulation.progress import Progress
+from pymc_samplesize.fisher.screen import Screen
+from pymc_samplesize.laws.simulated import SimulatedLaw
+from pymc_samplesize.model.grow.by_function import SizeRefused
+from pymc_samplesize.search.root import OutOfReach, RootSearch, SizeEstimate, crossing
+from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
+from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.strata import Plain, Stratified, Truths
 from pymc_samplesize.simulation.studies import Studies, until_checks_pass, usual_count
+from pymc_samplesize.simulation.truths.strata import Plain, Stratified, Truths
+from pymc_samplesize.simulation.truths.typical import Typical
+from pymc_samplesize.wording import listed, paste_line
 
 # A prediction this far past max_n needs no fits to confirm it.
 _FAR = 10
@@ -33,11 +34,11 @@ _LARGEST_SECOND_LOOK = 2**15
 
 
 @dataclass
-class Found:
+class SearchResult:
     """The size that one criterion needs, with the studies behind it, and the screen if it holds at all sizes."""
 
     criterion: Criterion
-    root: Root
+    root: SizeEstimate
     studies: Studies
     screen: Screen | None
 
@@ -48,24 +49,24 @@ class Planner:
     def __init__(self, setup: Setup, pilot_rows: int) -> None:
         self.setup, self._pilot_rows = setup, pilot_rows
         self._screens: dict[tuple[int, bool], Screen | None] = {}
-        self._target = setup.growth.first.reading.target.name
+        self._target = setup.growth.first.functions.target.name
 
     def screen(self, relative: bool, n: int | None = None, *, will_fit: bool = True) -> Screen | None:
         """None where the Fisher information is not available, or does not govern the posterior."""
         growth = self.setup.growth
         n = n or (_REFERENCE_SIZE if growth.proportional else growth.first.n)
         if (n, relative) not in self._screens:
-            layout, found = growth.at(n), None
-            if self.setup.simulator is None and (density := self.setup.toolbox(layout).density):
+            model, found = growth.at(n), None
+            if self.setup.simulator is None and (density := self.setup.ladder(model).density):
                 try:
                     if self.setup.engine != "pymc" and not self.setup.parameters_grow:
                         density.compile(points=will_fit)
-                    found = Screen(self.setup, layout, density, relative)
+                    found = Screen(self.setup, model, density, relative)
                 except NotDifferentiable:
                     found = None
             if found and found.plain.broken > _MOST_BROKEN:
                 failed = ~found.plain.usable
-                theta = self.setup.prior(layout).draw(len(failed), self.setup.rng(4))
+                theta = self.setup.prior(model).draw(len(failed), self.setup.rng(4))
                 raise self.explained(Overflow({name: x[failed] for name, x in theta.items()}, "simulated"))
             self._screens[n, relative] = found if found and found.regular else None
         return self._screens[n, relative]
@@ -73,7 +74,7 @@ class Planner:
     def truths(self, criterion: Criterion, n: int, progress: Progress) -> Truths:
         """Strata learnt from the screen, or else from a block of plain studies."""
         if screen := self.screen(criterion.is_relative):
-            return screen.strata(criterion, screen.layout.n if self.setup.parameters_grow else n)
+            return screen.strata(criterion, screen.model.n if self.setup.parameters_grow else n)
         pilot = Studies(self.setup, Plain(), progress)
         results, theta = pilot.run(n, BLOCK), pilot.true_values(n, BLOCK)
         guide = (
@@ -82,7 +83,7 @@ class Planner:
         statistic = results.law(guide).values.max(axis=1)
         return Stratified(theta, results.weights, statistic, self.setup.lasting, criterion.moments)
 
-    def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress) -> list[Found]:
+    def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress) -> list[SearchResult]:
         """Only those that may bind are found to the full precision."""
         if len(criteria) == 1 or rtol >= _ROUGH:
             return [self._find(each, rtol, max_n, progress) for each in criteria]
@@ -92,7 +93,7 @@ class Planner:
             self._find(x.criterion, rtol, max_n, progress) if 1.05 * x.root.interval[1] >= surely else x for x in rough
         ]
 
-    def _find(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> Found:
+    def _find(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> SearchResult:
         self.refuse(criterion)
         # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
         if (
@@ -105,20 +106,20 @@ class Planner:
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
         start, settled, screen = self._first_guess(criterion, max_n)
 
-        def search(studies: Studies) -> Found:
-            return Found(
+        def search(studies: Studies) -> SearchResult:
+            return SearchResult(
                 criterion, self._root(studies, criterion, start, settled, rtol, max_n, screen), studies, screen
             )
 
         return until_checks_pass(self.setup, self.truths(criterion, start, progress), progress, search)
 
-    def measure(self, criterion: Criterion, n: int, progress: Progress) -> Found:
+    def measure(self, criterion: Criterion, n: int, progress: Progress) -> SearchResult:
         """Studies of a given size."""
 
-        def work(studies: Studies) -> Found:
+        def work(studies: Studies) -> SearchResult:
             results = studies.checked(n, usual_count(studies, n))
             studies.refuse_unbounded(n, criterion)
-            return Found(criterion, Root.at(n, results), studies, None)
+            return SearchResult(criterion, SizeEstimate.at(n, results), studies, None)
 
         self.refuse_unmeasurable(criterion)
         if screen := self.screen(criterion.is_relative):
@@ -127,8 +128,8 @@ class Planner:
 
     @cached_property
     def _true_targets(self) -> np.ndarray:
-        layout = self.setup.growth.first
-        prior, target = self.setup.prior(layout), layout.reading.target
+        model = self.setup.growth.first
+        prior, target = self.setup.prior(model), model.functions.target
         is_quick = all(map(prior.parameters.draws_quickly, prior.parameters.names))
         count = int(np.clip(4e6 // prior.parameters.size, 4000, 200_000)) if is_quick else 4000
         return target(prior.parameters.to_z(prior.draw(count, self.setup.rng(21))))[:, : len(target.labels)]
@@ -147,13 +148,13 @@ class Planner:
     def refuse_discrete(self, criterion: Criterion) -> None:
         chosen = criterion.applies_to(self.setup.labels)
         if not isinstance(criterion, VarianceCriterion):
-            reading = self.setup.growth.first.reading
-            parameters = reading.parameters
+            functions = self.setup.growth.first.functions
+            parameters = functions.parameters
             z = parameters.to_z(parameters.probes)
             nudged = z + 1e-4 * self.setup.rng(21).normal(size=z.shape)
             for name in parameters.discrete:
                 nudged[:, parameters.slices[name]] = z[:, parameters.slices[name]]
-            if (reading.target(nudged) == reading.target(z))[:-1, : len(chosen)].all(axis=0)[chosen].any():
+            if (functions.target(nudged) == functions.target(z))[:-1, : len(chosen)].all(axis=0)[chosen].any():
                 raise ModelError(
                     f"{self._target} is discrete, and {type(criterion).__name__} needs a continuous target here. "
                     "Use a continuous one behind it, or APVC, VPVC or Precision."
@@ -176,7 +177,7 @@ class Planner:
             guess = first * screen.curves(criterion).shortfall(criterion, first)
             return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first + never, None
         size = screen.curves(criterion).size(criterion)
-        if not setup.growth.proportional and size > 8 * first and not all(s.part.whole for s in screen.layout.parts):
+        if not setup.growth.proportional and size > 8 * first and not all(s.term.whole for s in screen.model.terms):
             screen = self.screen(criterion.is_relative, int(min(size, _LARGEST_SECOND_LOOK))) or screen
             size = screen.curves(criterion).size(criterion)
         curves, probe = (
@@ -206,7 +207,7 @@ class Planner:
         rtol: float,
         max_n: int,
         screen: Screen | None,
-    ) -> Root:
+    ) -> SizeEstimate:
         def law(n: int) -> SimulatedLaw:
             return studies.run(n, BLOCK * (8 if studies.choice(n).rung.engine == "importance" else 1)).law(criterion)
 
@@ -229,7 +230,7 @@ class Planner:
             best = f"The best {criterion.figure} reached is about {criterion.achieved(law(n)):.3g}, at n = {n:,}."
             raise Unreachable(f"{error} {best}") from error
 
-    def on_average(self, found: Found, rtol: float, max_n: int, progress: Progress) -> int | None:
+    def on_average(self, found: SearchResult, rtol: float, max_n: int, progress: Progress) -> int | None:
         """The size that meets a variance criterion's goal on average, to half the precision of the main answer."""
         criterion, root, studies = found.criterion, found.root, found.studies
         if not isinstance(criterion, VarianceCriterion) or root.anchor == root.neighbour:
@@ -255,12 +256,12 @@ class Planner:
             return None
         return result.n if result.sure else None
 
-    def notes(self, found: Found) -> list[str]:
+    def notes(self, found: SearchResult) -> list[str]:
         criterion, root, screen, notes = found.criterion, found.root, found.screen, []
         if screen:
             notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
-                notes.append(advice.prior_suffices(bool(screen.layout.reading.parameters.collected)))
+                notes.append(advice.prior_suffices(bool(screen.model.functions.parameters.collected)))
         if criterion.located and root.n == 1:
             notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
         if not root.sure:
@@ -285,9 +286,9 @@ class Planner:
             self._pilot_rows
         )
         return ModelError(
-            f"The prior of {advice.listed(names)} gives true values so extreme that some studies cannot be "
+            f"The prior of {listed(names)} gives true values so extreme that some studies cannot be "
             f"{overflow.what}, and to leave them out would bias n. Paste this line, and put in the numbers or "
             "distributions that you expect. The prior used in the analysis stays as it is:\n"
-            + advice.paste_line({name: typical.values[name] for name in names})
+            + paste_line({name: typical.values[name] for name in names})
             + pilot
         )

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.simulation.block import BLOCK
-from pymc_samplesize.simulation.law import standard_error
-from pymc_samplesize.simulation.results import Results
+from pymc_samplesize.laws.simulated import standard_error
+from pymc_samplesize.simulation.execution.block import BLOCK
+from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
 
 # By engine: data sets for a first look at a size, the least behind an answer, and the most at rtol=0.01.
@@ -26,7 +26,7 @@ _LADDER_FROM = 20
 
 
 @dataclass
-class Root:
+class SizeEstimate:
     """``crossing`` is where the level meets the bound, as a real number, and ``error`` its standard error."""
 
     crossing: float
@@ -34,13 +34,13 @@ class Root:
     freedom: int
     anchor: int
     neighbour: int
-    results: Results
-    paired: Results
+    results: FittedSample
+    paired: FittedSample
     final: bool = False
     sure: bool = False
 
     @classmethod
-    def at(cls, n: int, results: Results) -> "Root":
+    def at(cls, n: int, results: FittedSample) -> "SizeEstimate":
         """A size that was given, and not searched for."""
         return cls(n - 0.5, 0.0, 1, n, n, results, results, final=True, sure=True)
 
@@ -84,7 +84,7 @@ class RootSearch:
         # Where each size costs a compilation, interpolate further rather than try another.
         self._reach = 1 if studies.setup.compiles_once else 2.5
 
-    def find(self, start: float, rtol: float, *, checked: bool = True) -> Root:
+    def find(self, start: float, rtol: float, *, checked: bool = True) -> SizeEstimate:
         anchor, visited = self._approach(self._inside(start)), []
         while True:
             visited.append(anchor)
@@ -108,7 +108,7 @@ class RootSearch:
         more = (4 if engine == "importance" else 2) if self._criterion.located else 1
         return first_look * more, least * more, min(most, _MOST_VALUES // len(self._studies.setup.labels))
 
-    def level_of(self, results: Results) -> float:
+    def level_of(self, results: FittedSample) -> float:
         return max(float(self._criterion.shortfall(results.law(self._criterion)).max()), 1e-300)
 
     def _level(self, n: int) -> float:
@@ -177,7 +177,7 @@ class RootSearch:
                 break
         return 1
 
-    def _is_near(self, root: Root, slack: float = 1) -> bool:
+    def _is_near(self, root: SizeEstimate, slack: float = 1) -> bool:
         if root.anchor <= _SMALL and slack == 1:
             return min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
         return abs(root.crossing - root.anchor) <= slack * max(1, _NEAR * self._reach * root.anchor, 2 * root.error)
@@ -190,7 +190,7 @@ class RootSearch:
         upward = anchor == 1 or (upward and anchor + step <= self._max_n)
         return self._inside(anchor + step if upward else anchor - (1 if anchor <= _SMALL else round(step / _NEIGHBOUR)))
 
-    def _refine(self, anchor: int, rtol: float, checked: bool, may_move: bool) -> Root:
+    def _refine(self, anchor: int, rtol: float, checked: bool, may_move: bool) -> SizeEstimate:
         studies = self._studies
         if checked:
             studies.check_engine(anchor)
@@ -224,7 +224,7 @@ class RootSearch:
             share = float(np.clip(abs(root.crossing - anchor) / max(abs(neighbour - anchor), 1), _LEAST_PAIRED, 1))
             count = min(most, int(count * np.clip(1.2 * (root.error / wanted) ** 2, 1.25, 4)))
 
-    def _root(self, anchor: int, neighbour: int, results: Results, paired: Results) -> Root:
+    def _root(self, anchor: int, neighbour: int, results: FittedSample, paired: FittedSample) -> SizeEstimate:
         """The level comes from all data sets at the anchor, and its slope from those fitted at both sizes."""
         criterion = self._criterion
         laws = [each.law(criterion) for each in (results, results.first(len(paired)), paired)]
@@ -237,4 +237,4 @@ class RootSearch:
             return max(max(crossing(anchor, a, neighbour, b) for a, b in pairs), 0.0)
 
         error, freedom = standard_error(estimate, len(results), self._studies.truths.group)
-        return Root(estimate(np.ones(len(results))), float(error), freedom, anchor, neighbour, results, paired)
+        return SizeEstimate(estimate(np.ones(len(results))), float(error), freedom, anchor, neighbour, results, paired)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.toolbox import Rung
+from pymc_samplesize.engines.ladder import Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.simulation.block import Block
 from pymc_samplesize.simulation.choice import Choice, fit_on
+from pymc_samplesize.simulation.execution.block import Block
 
 # A check fails only where the fault is both this many standard errors out and large enough to matter.
 _SURE = 4.5
@@ -26,11 +26,11 @@ def check_modes(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
         return 0
     if rung >= Rung.SHORT_CHAINS or rung.is_nested:
         return _check_starts_agree(block, rung, tick)
-    sample, engine = block.sample(24), block.toolbox.multi_start(9)
+    sample, engine = block.sample(24), block.ladder.multi_start(9)
     owners = engine.modes(sample.data, sample.start, sample.keys)[2]
     if len(several := np.flatnonzero(np.bincount(owners) > 1)):
         arguments = (sample.data.take(several), sample.start[several], sample.keys[several], tick)
-        whole, one = engine.fit(*arguments), block.toolbox[Rung.CAREFUL].fit(*arguments)
+        whole, one = engine.fit(*arguments), block.ladder[Rung.CAREFUL].fit(*arguments)
         allowed = 0.03 * one.variance + _SURE * np.sqrt(whole.noise + one.noise)
         if (one.ok[:, None] & (np.abs(whole.variance - one.variance) > allowed)).any():
             raise CheckFailed(Rung.SEVERAL_MODES, "posteriors have several modes, which it finds and weighs")
@@ -39,10 +39,10 @@ def check_modes(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
 
 def _check_starts_agree(block: Block, rung: Rung, tick: Callable[[], None]) -> int:
     sample, count = block.sample(4 if rung == Rung.PYMC else 8), 4
-    starts = block.toolbox.starts(sample.start, sample.keys, count)
+    starts = block.ladder.starts(sample.start, sample.keys, count)
     owners = np.repeat(np.arange(len(starts)), count)
     keys = sample.keys[owners] + np.arange(len(owners))
-    fits = block.toolbox[rung].fit(sample.data.take(owners), starts.reshape(len(owners), -1), keys, tick)
+    fits = block.ladder[rung].fit(sample.data.take(owners), starts.reshape(len(owners), -1), keys, tick)
     home = fits[owners * count]
     if rung.is_nested:
         # Unlike a chain, a fit around one mode cannot reach even a close neighbour.
@@ -53,7 +53,7 @@ def _check_starts_agree(block: Block, rung: Rung, tick: Callable[[], None]) -> i
     as_good = fits.ok & home.ok & (fits.height > home.height - 3 - np.sqrt(starts.shape[2]))
     apart = as_good & ((fits.mean - home.mean) ** 2 > 9 * (fits.variance + home.variance)).any(axis=1)
     if len(np.unique(owners[apart])) >= 2:
-        name = block.layout.reading.target.name
+        name = block.model.functions.target.name
         raise ModelError(
             f"The posterior of {name} has several modes that Markov chains cannot move between, so its variance "
             "cannot be found. Identify the model, with a positive prior for a sign or an ordered transform for "

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pymc_samplesize.engines.density import MANY, NotDifferentiable
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.toolbox import Rung
+from pymc_samplesize.engines.ladder import Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.density import MANY, NotDifferentiable
-from pymc_samplesize.simulation.block import Block, Simulated
+from pymc_samplesize.simulation.execution.block import Block, Simulated
 
 # Below these typical roughnesses, one round of 16 or 32 points was unbiased to about 0.3% on the benchmark models.
 _LEAN_ROUGHNESS = 0.2
@@ -38,7 +38,7 @@ _CHAINS = Choice(Rung.SHORT_CHAINS, "the posteriors are too far from Gaussian fo
 
 
 def fit_on(block: Block, rung: Rung, sample: Simulated, tick: Callable[[], None]) -> Fits:
-    return block.toolbox[rung].fit(sample.data, sample.start, sample.keys, tick)
+    return block.ladder[rung].fit(sample.data, sample.start, sample.keys, tick)
 
 
 def unreliable(n: int, fits: Fits, target: str) -> ModelError:
@@ -73,7 +73,7 @@ def choose(block: Block, asked: str, least: Choice | None, groups_grow: bool, ti
         return Choice(Rung.PYMC, f"JAX cannot fit this model: {error}")
     # Where NUTS fails too, stop now, and not after hundreds of its slowest runs.
     if choice.rung == Rung.PYMC and (fits := fit_on(block, Rung.PYMC, block.sample(4), tick)).ok.sum() < 2:
-        raise unreliable(block.layout.n, fits, block.layout.reading.target.name)
+        raise unreliable(block.model.n, fits, block.model.functions.target.name)
     return choice
 
 
@@ -91,10 +91,10 @@ def _try_nested(block: Block, tick: Callable[[], None]) -> Choice | None:
     # Each study that fails goes on to long chains, so more than a few would undo the gain.
     if fits.ok.mean() < 0.93 or (middle := np.median(fits.roughness)) > 1:
         return None
-    reading = block.layout.reading
-    theta = reading.parameters.to_theta(np.full((1, reading.parameters.size), -3.0))
-    may_be_scale = any((theta[name] > 0).all() for name in reading.target.depends_on)
-    groups = max(at.stop - at.start for at in reading.parameters.slices.values())
+    functions = block.model.functions
+    theta = functions.parameters.to_theta(np.full((1, functions.parameters.size), -3.0))
+    may_be_scale = any((theta[name] > 0).all() for name in functions.target.depends_on)
+    groups = max(at.stop - at.start for at in functions.parameters.slices.values())
     if _typical_roughness(block, sample, fits) <= (_LEAN_ROUGHNESS if may_be_scale else 0.3):
         rung = Rung.NESTED_QUICK
     else:
@@ -115,7 +115,7 @@ def _try_whole(block: Block, tick: Callable[[], None]) -> Choice | None:
         is_lean = is_quiet and roughness <= _LEAN_ROUGHNESS and block.z.shape[1] <= _MOST_LEAN
         return Choice(Rung.LEAN if is_lean else Rung.QUICK, "the posteriors are close to Gaussian")
     is_mild = np.median(fits.roughness) < (
-        _MANY_ROUGHNESS if block.toolbox.has_many_plain_parameters else _QUICK_ROUGHNESS
+        _MANY_ROUGHNESS if block.ladder.has_many_plain_parameters else _QUICK_ROUGHNESS
     )
     rung = Rung.CAREFUL if is_mild else Rung.THOROUGH
     return Choice(rung, "the posteriors are skewed, but importance sampling with more points fits them")

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pymc_samplesize.data.arms import Trials
+from pymc_samplesize.data.batch import Batch, joined, of_rows
+from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.batch import Batch, joined, of_rows
-from pymc_samplesize.model.enrolment import Trials
-from pymc_samplesize.model.even import RowTable
-from pymc_samplesize.model.layout import Layout, SizedPart
-from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.simulation.datasets import Form, simulate
-from pymc_samplesize.simulation.forms import MOST_ROWS, InForms, forms
-from pymc_samplesize.simulation.progress import Progress
-from pymc_samplesize.simulation.results import Results
+from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
+from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, CompressingSimulator, forms
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.studies import plain_results
 
@@ -25,7 +25,7 @@ MOST_LOOKS = 50
 _ADDITIVE = ("binomial", "multinomial", "poisson")
 
 
-def at_each_look(setup: Setup, sizes: Sequence[int], datasets: int | None, progress: Progress) -> list[Results]:
+def at_each_look(setup: Setup, sizes: Sequence[int], datasets: int | None, progress: Progress) -> list[FittedSample]:
     """Every look uses the last one's model, in which groups yet to come have no rows. So it is compiled once."""
     if len(sizes) == 1:
         return [plain_results(setup, sizes[0], datasets, progress)]
@@ -40,10 +40,10 @@ def at_each_look(setup: Setup, sizes: Sequence[int], datasets: int | None, progr
     return found
 
 
-class _SoFar(InForms):
+class _SoFar(CompressingSimulator):
     """Makes the data up to one look. Each step has its own random numbers, which all looks share."""
 
-    def __init__(self, setup: Setup, sizes: Sequence[int], look: int, steps: list[Layout] | None = None) -> None:
+    def __init__(self, setup: Setup, sizes: Sequence[int], look: int, steps: list[SizedModel] | None = None) -> None:
         self._setup, self._sizes, self._look = setup, tuple(sizes), look
         self._steps = steps or _steps(setup, sizes)
         self.token = "look", self._sizes, look
@@ -51,73 +51,75 @@ class _SoFar(InForms):
     def __reduce__(self) -> tuple:
         return _SoFar, (self._setup, self._sizes, self._look)
 
-    def forms(self, layout: Layout) -> list[Form]:
+    def forms(self, model: SizedModel) -> list[Compression]:
         """Every step is thinned by the same share, so that looks stay as correlated as they should be."""
-        rows, found = max(sized.rows for sized in layout.parts), []
-        for form in forms(layout, self._setup.simulator):
+        rows, found = max(sized.rows for sized in model.terms), []
+        for form in forms(model, self._setup.simulator):
             thinned = form.thinned and math.ceil(form.thinned * self._sizes[-1] / self._sizes[0])
-            found.append(Form(thinned if thinned and 2 * thinned < rows else None, form.counts_up_to))
-        return [form for form in dict.fromkeys(found) if max(map(form.rows, layout.parts)) <= MOST_ROWS]
+            found.append(Compression(thinned if thinned and 2 * thinned < rows else None, form.counts_up_to))
+        return [form for form in dict.fromkeys(found) if max(map(form.rows, model.terms)) <= MOST_ROWS]
 
-    def simulate(self, layout: Layout, theta: Values, form: Form, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+    def simulate(
+        self, model: SizedModel, theta: Values, form: Compression, rng: np.random.Generator
+    ) -> tuple[Batch, np.ndarray]:
         steps, size = self._steps[: self._look + 1], len(next(iter(theta.values())))
         if self._setup.simulator:
-            return self._first_rows(self._setup.simulator(layout, theta, rng), steps, rng), np.ones(size, bool)
-        share, made, faithful = form.share_simulated(layout), [], np.ones(size, bool)
+            return self._first_rows(self._setup.simulator(model, theta, rng), steps, rng), np.ones(size, bool)
+        share, made, faithful = form.share_simulated(model), [], np.ones(size, bool)
         index = np.arange(size * (1 + (share < 1)))
         for step, stream in zip(steps, rng.spawn(len(steps)), strict=True):
-            thinned = math.ceil(share * max(sized.rows for sized in step.parts)) if share < 1 else None
-            batch, holds = simulate(step, theta, Form(thinned, form.counts_up_to), stream)
-            made.append([tiles.take(index % len(batch)) for tiles in batch.parts])
+            thinned = math.ceil(share * max(sized.rows for sized in step.terms)) if share < 1 else None
+            batch, holds = simulate(step, theta, Compression(thinned, form.counts_up_to), stream)
+            made.append([tiles.take(index % len(batch)) for tiles in batch.terms])
             faithful &= holds
-        parts = [
-            joined([each[i] for each, step in zip(made, steps, strict=True) if step.parts[i].grows] or [first])
+        terms = [
+            joined([each[i] for each, step in zip(made, steps, strict=True) if step.terms[i].grows] or [first])
             for i, first in enumerate(made[0])
         ]
-        return Batch(parts, index), faithful
+        return Batch(terms, index), faithful
 
-    def _first_rows(self, data: Batch, steps: list[Layout], rng: np.random.Generator) -> Batch:
+    def _first_rows(self, data: Batch, steps: list[SizedModel], rng: np.random.Generator) -> Batch:
         """A simulator makes whole studies. Their groups arrive in order, and other rows at random."""
-        parts = []
-        for i, tiles in enumerate(data.parts):
-            part = steps[0].parts[i].part
+        terms = []
+        for i, tiles in enumerate(data.terms):
+            term = steps[0].terms[i].term
             so_far, rows = (
-                sum(x.parts[i].rows for x in each if x.parts[i].grows) or 1 for each in (steps, self._steps)
+                sum(x.terms[i].rows for x in each if x.terms[i].grows) or 1 for each in (steps, self._steps)
             )
             order = np.arange(rows) if self._setup.parameters_grow else rng.permutation(rows)
             weights, *arrays = tiles.by_row
-            parts.append(of_rows(weights, arrays, len(tiles.inputs), part.tile, order[:so_far]))
-        return Batch(parts, data.index)
+            terms.append(of_rows(weights, arrays, len(tiles.inputs), term.tile, order[:so_far]))
+        return Batch(terms, data.index)
 
 
-def _steps(setup: Setup, sizes: Sequence[int]) -> list[Layout]:
-    """What each look adds. A part that adds nothing is marked as not growing."""
-    layouts = [setup.growth.at(n) for n in sizes]
-    last = layouts[-1]
-    if not setup.parameters_grow and any(layout.reading is not last.reading for layout in layouts):
+def _steps(setup: Setup, sizes: Sequence[int]) -> list[SizedModel]:
+    """What each look adds. A term that adds nothing is marked as not growing."""
+    models = [setup.growth.at(n) for n in sizes]
+    last = models[-1]
+    if not setup.parameters_grow and any(model.functions is not last.functions for model in models):
         raise ModelError("Looks need the same priors and likelihood at every size, which the model function changes.")
-    by_part = [_steps_of_part(setup, [layout.parts[i] for layout in layouts]) for i in range(len(last.parts))]
-    return [dataclasses.replace(last, parts=parts) for parts in zip(*by_part, strict=True)]
+    by_term = [_steps_of_term(setup, [model.terms[i] for model in models]) for i in range(len(last.terms))]
+    return [dataclasses.replace(last, terms=terms) for terms in zip(*by_term, strict=True)]
 
 
-def _steps_of_part(setup: Setup, looks: list[SizedPart]) -> list[SizedPart]:
+def _steps_of_term(setup: Setup, looks: list[SizedTerm]) -> list[SizedTerm]:
     last = looks[-1]
     nothing = dataclasses.replace(last, rows=1, grows=False)
     if not last.grows:
         return [last] * len(looks)
-    if last.part.whole:
+    if last.term.whole:
         trials = [look.source for look in looks if isinstance(look.source, Trials)]
-        if not trials or setup.simulator or last.part.observed[0].rv.owner.op.name not in _ADDITIVE:
+        if not trials or setup.simulator or last.term.observed[0].rv.owner.op.name not in _ADDITIVE:
             raise ModelError(
                 f"Looks need data that arrive as independent rows, groups of rows, or Binomial trials. "
-                f"'{last.part.names[0]}' is none of these here."
+                f"'{last.term.names[0]}' is none of these here."
             )
         added = [trials[0], *(later.beyond(earlier) for earlier, later in itertools.pairwise(trials))]
         return [dataclasses.replace(last, source=source) for source in added]
     in_order = not setup.growth.proportional and all(_begins(look, last) for look in looks)
     if setup.parameters_grow and not in_order:
         raise ModelError(
-            f"For looks, the first rows of '{last.part.names[0]}' at a larger size must be those at a smaller size. "
+            f"For looks, the first rows of '{last.term.names[0]}' at a larger size must be those at a smaller size. "
             "Build the model with its groups in order of arrival, and the arms taking turns."
         )
     steps = []
@@ -130,7 +132,7 @@ def _steps_of_part(setup: Setup, looks: list[SizedPart]) -> list[SizedPart]:
     return steps
 
 
-def _begins(early: SizedPart, late: SizedPart) -> bool:
+def _begins(early: SizedTerm, late: SizedTerm) -> bool:
     first, second = (getattr(sized.source, "base", sized.source) for sized in (early, late))
     assert isinstance(first, RowTable) and isinstance(second, RowTable)
     return (

@@ -6,24 +6,24 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
-from pymc_samplesize.engines.toolbox import Rung, Toolbox
+from pymc_samplesize.data.batch import Batch, Tiles, tiled
+from pymc_samplesize.engines.density import NotDifferentiable
+from pymc_samplesize.engines.ladder import EngineLadder, Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.batch import Batch, Tiles, tiled
-from pymc_samplesize.model.density import NotDifferentiable
-from pymc_samplesize.model.layout import Layout
-from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.simulation.datasets import Form, simulate
+from pymc_samplesize.model.grow.sized import SizedModel
+from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.setup import DataMaker
 
 _DRAWS = 8192
 
 
-def draws_of(data: Batch, toolbox: Toolbox, start: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+def draws_of(data: Batch, ladder: EngineLadder, start: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, str]:
     """Draws of z, as (chains, draws, size), and the method that gave them."""
     with suppress(NotDifferentiable):
-        if (z := _by_importance(toolbox, data, start, rng)) is not None:
+        if (z := _by_importance(ladder, data, start, rng)) is not None:
             return rng.permutation(z).reshape(4, -1, z.shape[1]), "importance resampling"
-    return _by_nuts(toolbox, data, start[0], rng), "MCMC"
+    return _by_nuts(ladder, data, start[0], rng), "MCMC"
 
 
 class WithCollected:
@@ -32,23 +32,23 @@ class WithCollected:
     def __init__(self, collected: Mapping[str, np.ndarray], simulator: DataMaker | None) -> None:
         self._collected, self._simulator, self.follows_model = collected, simulator, simulator is None
 
-    def __call__(self, layout: Layout, theta: Values, rng: np.random.Generator) -> Batch:
-        data = self._simulator(layout, theta, rng) if self._simulator else simulate(layout, theta, Form(), rng)[0]
-        parts = []
-        for sized, tiles in zip(layout.parts, data.parts, strict=True):
+    def __call__(self, model: SizedModel, theta: Values, rng: np.random.Generator) -> Batch:
+        data = self._simulator(model, theta, rng) if self._simulator else simulate(model, theta, Compression(), rng)[0]
+        terms = []
+        for sized, tiles in zip(model.terms, data.terms, strict=True):
             weights, *arrays = tiles.by_row
             weights, outcomes = np.array(weights), [np.array(y) for y in arrays[len(tiles.inputs) :]]
-            for y, real in zip(outcomes, map(self._collected.__getitem__, sized.part.names), strict=True):
-                (y[:, 0] if sized.part.whole else y)[:, *map(slice, real.shape)] = real
+            for y, real in zip(outcomes, map(self._collected.__getitem__, sized.term.names), strict=True):
+                (y[:, 0] if sized.term.whole else y)[:, *map(slice, real.shape)] = real
                 weights[:, : len(np.atleast_1d(real))] = 1
-            tile = sized.part.tile
-            parts.append(Tiles(tiled(weights, tile), tiles.inputs, [tiled(y, tile) for y in outcomes]))
-        return Batch(parts, data.index)
+            tile = sized.term.tile
+            terms.append(Tiles(tiled(weights, tile), tiles.inputs, [tiled(y, tile) for y in outcomes]))
+        return Batch(terms, data.index)
 
 
-def posterior_of(data: Batch, toolbox: Toolbox, rng: np.random.Generator) -> xr.Dataset:
-    parameters = toolbox.reading.parameters
-    z = draws_of(data, toolbox, parameters.to_z(parameters.probes)[-1:], rng)[0].reshape(-1, parameters.size)
+def posterior_of(data: Batch, ladder: EngineLadder, rng: np.random.Generator) -> xr.Dataset:
+    parameters = ladder.functions.parameters
+    z = draws_of(data, ladder, parameters.to_z(parameters.probes)[-1:], rng)[0].reshape(-1, parameters.size)
     variables = {}
     for name, x in parameters.to_theta(z).items():
         dims = parameters.dims.get(name) or [f"{name}_dim_{i}" for i in range(x.ndim - 1)]
@@ -57,12 +57,12 @@ def posterior_of(data: Batch, toolbox: Toolbox, rng: np.random.Generator) -> xr.
     return posterior.assign_coords({dim: list(x) for dim, x in parameters.coords.items() if dim in posterior.dims})
 
 
-def _by_importance(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+def _by_importance(ladder: EngineLadder, data: Batch, start: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     keys = rng.integers(2**62, size=1)
-    modes, _, owners = toolbox.multi_start(9).modes(data, start, keys)
+    modes, _, owners = ladder.multi_start(9).modes(data, start, keys)
     if len(owners) != 1:
         return None
-    engine = toolbox.importance(Rung.THOROUGH)
+    engine = ladder.importance(Rung.THOROUGH)
     first = engine.sample(data, modes, owners, keys, _DRAWS // 8, 0, np.zeros_like(start))
     sample = engine.sample(data, first.refitted(), owners, keys, _DRAWS, 1, first.skewness())
     if not sample.ess[0] > _DRAWS / 4:
@@ -71,11 +71,11 @@ def _by_importance(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.ran
     return sample.points[0, np.searchsorted(np.cumsum(sample.weights[0]), grid).clip(max=_DRAWS - 1)]
 
 
-def _by_nuts(toolbox: Toolbox, data: Batch, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    from pymc_samplesize.engines.chains import arviz_diagnostics
-    from pymc_samplesize.engines.pymc_engine import PyMCEngine
+def _by_nuts(ladder: EngineLadder, data: Batch, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics
+    from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
 
-    run = PyMCEngine(toolbox.reading).sample(data, 0, start, int(rng.integers(2**62)), 4000, 0.95)
+    run = PyMCEngine(ladder.functions).sample(data, 0, start, int(rng.integers(2**62)), 4000, 0.95)
     if run is None or arviz_diagnostics(run[0])[0] > 1.05 or run[2] > 0.02 * 8000:
         raise ModelError(
             "The model could not be fitted soundly to the real data: the sampler failed its checks. "

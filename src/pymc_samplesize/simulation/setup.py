@@ -8,33 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from pymc_samplesize.engines.toolbox import Toolbox
-from pymc_samplesize.model.batch import Batch
-from pymc_samplesize.model.design_prior import DesignPrior
-from pymc_samplesize.model.layout import Growth, Layout, Reading
-from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.simulation.checkpoint import Checkpoint
-from pymc_samplesize.simulation.memory import Memory, token
-from pymc_samplesize.simulation.workers import Elsewhere
+from pymc_samplesize.data.batch import Batch
+from pymc_samplesize.engines.ladder import EngineLadder
+from pymc_samplesize.model.grow.sized import Growth, SizedModel
+from pymc_samplesize.model.read.design_prior import DesignPrior
+from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
+from pymc_samplesize.simulation.execution.memory import Memory, token
+from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 from pymc_samplesize.sizes import Ray
 
 # Makes data sets in place of the model's own likelihood.
-type DataMaker = Callable[[Layout, Values, np.random.Generator], Batch]
+type DataMaker = Callable[[SizedModel, Values, np.random.Generator], Batch]
 
-_MOST_READINGS = 12
+_MOST_MODELS = 12
 
 
 @dataclass
 class Shared:
-    """What a design's variants have in common. ``batch_size`` is the data sets in each task sent ``elsewhere``."""
+    """What a design's variants have in common. ``batch_size`` is the data sets in each task sent to ``executor``."""
 
     engine: str
     entropy: int
     checkpoint: Checkpoint | None = None
-    elsewhere: Elsewhere | None = None
+    executor: RemoteExecutor | None = None
     batch_size: int = 1
     memory: Memory = field(default_factory=Memory)
-    toolboxes: dict[Reading, Toolbox] = field(default_factory=dict)
+    ladders: dict[ModelFunctions, EngineLadder] = field(default_factory=dict)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -50,10 +51,10 @@ class Setup:
     def __init__(self, growth: Growth, prior_specs: Sequence[Any], simulator: DataMaker | None, shared: Shared) -> None:
         self.growth, self.prior_specs, self.simulator, self.shared = growth, prior_specs, simulator, shared
         self.engine, self.entropy = shared.engine, shared.entropy
-        self.labels = growth.first.reading.target.labels
+        self.labels = growth.first.functions.target.labels
         self.recipe: tuple | None = None
         self.token: Hashable = object()
-        self._priors: dict[Reading, DesignPrior] = {}
+        self._priors: dict[ModelFunctions, DesignPrior] = {}
 
     def __reduce__(self) -> tuple:
         assert self.recipe
@@ -74,24 +75,24 @@ class Setup:
     def rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.entropy, *key])
 
-    def prior(self, layout: Layout) -> DesignPrior:
-        reading = layout.reading
+    def prior(self, model: SizedModel) -> DesignPrior:
+        functions = model.functions
         return self._kept(
             self._priors,
-            reading,
-            lambda: DesignPrior(reading.parameters, self.prior_specs, self.growth.fresh),
+            functions,
+            lambda: DesignPrior(functions.parameters, self.prior_specs, self.growth.fresh),
         )
 
     def set_hyperparameters(self, live: Mapping[str, Any], values: Mapping[str, float]) -> "Setup":
         """Change ``live`` data in place. Only the setup returned may then be used."""
         for name, value in values.items():
             live[name].set_value(np.full_like(live[name].get_value(), value))
-        for reading in self.shared.toolboxes:
-            reading.parameters.forget_prior()
+        for functions in self.shared.ladders:
+            functions.parameters.forget_prior()
         return Setup(self.growth, self.prior_specs, self.simulator, self.shared)
 
-    def toolbox(self, layout: Layout) -> Toolbox:
-        return self._kept(self.shared.toolboxes, layout.reading, lambda: Toolbox(layout.reading))
+    def ladder(self, model: SizedModel) -> EngineLadder:
+        return self._kept(self.shared.ladders, model.functions, lambda: EngineLadder(model.functions))
 
     @cached_property
     def priors_agree(self) -> bool:
@@ -106,26 +107,26 @@ class Setup:
     def lasting(self) -> list[str]:
         """The free variables whose shape is the same at every size."""
         first = self.growth.first
-        shapes = first.reading.parameters.shapes
+        shapes = first.functions.parameters.shapes
         if self.growth.proportional or self.growth.local:
             return [name for name in shapes if name not in self.growth.local]
-        later = self.growth.at(2 * first.n).reading.parameters.shapes
+        later = self.growth.at(2 * first.n).functions.parameters.shapes
         return [name for name, shape in shapes.items() if later.get(name) == shape]
 
     @property
     def compiles_once(self) -> bool:
         first = self.growth.first
         return self.growth.proportional or (
-            not self.growth.local and self.growth.at(2 * first.n).reading is first.reading
+            not self.growth.local and self.growth.at(2 * first.n).functions is first.functions
         )
 
     @property
     def parameters_grow(self) -> bool:
-        return len(self.lasting) < len(self.growth.first.reading.parameters.names)
+        return len(self.lasting) < len(self.growth.first.functions.parameters.names)
 
-    def _kept[T](self, store: dict[Reading, T], reading: Reading, make: Any) -> T:
+    def _kept[T](self, store: dict[ModelFunctions, T], functions: ModelFunctions, make: Any) -> T:
         with self.shared.lock:
-            store[reading] = store.pop(reading, None) or make()
-            if len(store) > _MOST_READINGS:
+            store[functions] = store.pop(functions, None) or make()
+            if len(store) > _MOST_MODELS:
                 del store[next(iter(store))]
-            return store[reading]
+            return store[functions]

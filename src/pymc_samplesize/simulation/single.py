@@ -3,53 +3,53 @@
 import numpy as np
 import xarray as xr
 
-from pymc_samplesize.conjugate.numerics import normal_rows
-from pymc_samplesize.model.batch import Batch, of_rows
-from pymc_samplesize.model.layout import SizedPart
-from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.model.parts import Observed
+from pymc_samplesize.conjugate.distributions.numerics import normal_rows
+from pymc_samplesize.data.batch import Batch, of_rows
+from pymc_samplesize.model.grow.sized import SizedTerm
+from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.model.read.terms import Observed
 from pymc_samplesize.results import labelled
-from pymc_samplesize.simulation.block import BLOCK
-from pymc_samplesize.simulation.datasets import Form, drawn_at, simulate
+from pymc_samplesize.simulation.datasets.draw import Compression, drawn_at, simulate
+from pymc_samplesize.simulation.execution.block import BLOCK
 from pymc_samplesize.simulation.pilot import draws_of
 from pymc_samplesize.simulation.studies import Studies
 
 
 def study(studies: Studies, n: int, index: int) -> xr.DataTree:
     block, rng = studies.block(n, index // BLOCK), studies.setup.rng(20, index)
-    layout, simulated = block.layout, block.single(index % BLOCK)
-    labelled.refuse_too_many_rows(max(sized.rows for sized in layout.parts))
+    model, simulated = block.model, block.single(index % BLOCK)
+    labelled.refuse_too_many_rows(max(sized.rows for sized in model.terms))
     truth = {name: x[[index % BLOCK]] for name, x in block.theta.items()}
     data, form = simulated.data, simulated.form
     if simulated.share < 1:
-        data, form = simulate(layout, truth, Form(), rng)[0], Form()
-    z, method = draws_of(data.take(slice(1)), block.toolbox, simulated.start[:1], rng)
-    z, parameters = z[:, : labelled.DRAWS], layout.reading.parameters
+        data, form = simulate(model, truth, Compression(), rng)[0], Compression()
+    z, method = draws_of(data.take(slice(1)), block.ladder, simulated.start[:1], rng)
+    z, parameters = z[:, : labelled.DRAWS], model.functions.parameters
     posterior = {
         name: x.reshape(*z.shape[:2], *x.shape[1:])
         for name, x in parameters.to_theta(z.reshape(-1, z.shape[2])).items()
     }
-    for label, values in zip(studies.setup.labels, np.moveaxis(layout.reading.target(z), 2, 0), strict=False):
+    for label, values in zip(studies.setup.labels, np.moveaxis(model.functions.target(z), 2, 0), strict=False):
         if label.partition("[")[0] not in parameters.names:
             posterior[label] = values
     observed, constants, predictive = {}, {}, {}
-    for sized, arrays in zip(layout.parts, _rows_of(data), strict=True):
-        part = sized.part
+    for sized, arrays in zip(model.terms, _rows_of(data), strict=True):
+        term = sized.term
         columns = _unpacked(sized, form, arrays, rng)
-        inputs, draws = columns[: len(part.inputs)], labelled.predictive_draws(len(columns[-1]) * part.values_per_row)
-        for i, ((constant, _), x) in enumerate(zip(part.origins, inputs, strict=True)):
-            constants[constant.name or f"{part.names[0]}_input_{i}"] = x[0] if part.whole else x
-        for each, y in zip(part.observed, columns[len(inputs) :], strict=True):
+        inputs, draws = columns[: len(term.inputs)], labelled.predictive_draws(len(columns[-1]) * term.values_per_row)
+        for i, ((constant, _), x) in enumerate(zip(term.origins, inputs, strict=True)):
+            constants[constant.name or f"{term.names[0]}_input_{i}"] = x[0] if term.whole else x
+        for each, y in zip(term.observed, columns[len(inputs) :], strict=True):
             observed[each.name] = _as_written(sized, each, y[None])[0]
         if not studies.setup.simulator:
             theta: Values = {
                 name: posterior[name][:, :draws].reshape(-1, *parameters.shapes[name]) for name in parameters.names
             }
             rows = np.arange(len(columns[-1]))
-            tiles = of_rows(np.ones((1, len(rows))), [x[None] for x in inputs], len(inputs), part.tile, rows)
+            tiles = of_rows(np.ones((1, len(rows))), [x[None] for x in inputs], len(inputs), term.tile, rows)
             for each, y in zip(
-                part.observed,
-                drawn_at(part, theta, tiles.weights, list(tiles.inputs), rng).by_row[1 + len(inputs) :],
+                term.observed,
+                drawn_at(term, theta, tiles.weights, list(tiles.inputs), rng).by_row[1 + len(inputs) :],
                 strict=True,
             ):
                 y = _as_written(sized, each, y[:, : len(rows)])
@@ -67,18 +67,20 @@ def study(studies: Studies, n: int, index: int) -> xr.DataTree:
 
 
 def _rows_of(data: Batch) -> list[list[np.ndarray]]:
-    return [[x[0] for x in tiles.take(data.index[:1]).by_row] for tiles in data.parts]
+    return [[x[0] for x in tiles.take(data.index[:1]).by_row] for tiles in data.terms]
 
 
-def _unpacked(sized: SizedPart, form: Form, arrays: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+def _unpacked(
+    sized: SizedTerm, form: Compression, arrays: list[np.ndarray], rng: np.random.Generator
+) -> list[np.ndarray]:
     """Rows that have exactly the tallies, or the means and variances, by which the study was held."""
     weights, *columns = arrays
-    if not (form.support(sized) and sized.part.is_normal):
+    if not (form.support(sized) and sized.term.is_normal):
         return [np.repeat(x, weights.astype(int), axis=0) for x in columns]
     counts, pairs = np.round(2 * weights[::2]).astype(int), columns[-1].reshape(-1, 2)
     rows = [normal_rows(n, y.mean(), n * y.var(), rng) for n, y in zip(counts, pairs, strict=True) if n]
     return [*(np.repeat(x[::2], counts, axis=0) for x in columns[:-1]), np.concatenate(rows)]
 
 
-def _as_written(sized: SizedPart, observed: Observed, rows: np.ndarray) -> np.ndarray:
-    return rows[:, 0] if sized.part.whole else np.moveaxis(rows, 1, 1 + observed.axis)
+def _as_written(sized: SizedTerm, observed: Observed, rows: np.ndarray) -> np.ndarray:
+    return rows[:, 0] if sized.term.whole else np.moveaxis(rows, 1, 1 + observed.axis)

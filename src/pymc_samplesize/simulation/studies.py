@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from pymc_samplesize import advice
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.engines.toolbox import Rung
+from pymc_samplesize.engines.ladder import Rung
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.parameters import Values
-from pymc_samplesize.results import advice
+from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation import checks
-from pymc_samplesize.simulation.block import BLOCK, Block
-from pymc_samplesize.simulation.blocks import fitted_blocks
 from pymc_samplesize.simulation.choice import Choice, choose, unreliable
-from pymc_samplesize.simulation.forms import forms, values_per_dataset
-from pymc_samplesize.simulation.progress import Progress
-from pymc_samplesize.simulation.results import Results
+from pymc_samplesize.simulation.datasets.compression import forms, values_per_dataset
+from pymc_samplesize.simulation.execution.block import BLOCK, Block
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.execution.scheduler import fitted_blocks
+from pymc_samplesize.simulation.execution.workers import on_all_cores
+from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.strata import Plain, Truths
-from pymc_samplesize.simulation.workers import on_all_cores
+from pymc_samplesize.simulation.truths.strata import Plain, Truths
 
 _MOST_DOUBTFUL = 0.02
 _USUAL = {"importance": 4096, "hmc": 1024, "pymc": 256}
@@ -30,7 +30,7 @@ _USUAL = {"importance": 4096, "hmc": 1024, "pymc": 256}
 @dataclass
 class _Size:
     choice: Choice
-    results: Results | None = None
+    results: FittedSample | None = None
     findings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -67,14 +67,14 @@ class Studies:
         return memory.get(key) or memory.put(key, work())
 
     def rows_per_dataset(self, n: int) -> int:
-        layout = self.setup.growth.at(n)
-        return values_per_dataset(layout, forms(layout, self.setup.simulator)[0])
+        model = self.setup.growth.at(n)
+        return values_per_dataset(model, forms(model, self.setup.simulator)[0])
 
     def findings(self, n: int) -> dict[str, Any]:
         """What ``check_engine`` and ``check_results`` found."""
         return self._sizes[n].findings
 
-    def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[Results]:
+    def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[FittedSample]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
         tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
         with closing(fitted_blocks(self.setup, self.truths, n, self.choice(n).rungs, tasks, self._progress)) as blocks:
@@ -83,17 +83,17 @@ class Studies:
                 self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
                 yield results
 
-    def run(self, n: int, datasets: int) -> Results:
+    def run(self, n: int, datasets: int) -> FittedSample:
         self.choice(n)
         size = self._sizes[n]
         if size.results is None or len(size.results) < datasets:
             done = len(size.results or ()) // BLOCK * BLOCK
-            size.results = Results.join(
+            size.results = FittedSample.join(
                 [*([size.results.first(done)] if size.results else []), *self.stream(n, datasets, done)]
             )
         return size.results.first(datasets)
 
-    def checked(self, n: int, datasets: int) -> Results:
+    def checked(self, n: int, datasets: int) -> FittedSample:
         """Run, with every check."""
         self.check_engine(n)
         results = self.run(n, datasets)
@@ -111,7 +111,7 @@ class Studies:
         endless = np.isinf(results.fits.variance) & np.isinf(results.law(criterion).values)
         share = results.weights @ endless.any(axis=1) / results.weights.sum()
         if share > (0 if criterion.moments else _MOST_DOUBTFUL):
-            name = self.setup.growth.first.reading.target.name
+            name = self.setup.growth.first.functions.target.name
             raise advice.no_variance(name, f"in {share:.1%} of studies of n = {n:,}")
 
     def check_engine(self, n: int) -> None:
@@ -127,10 +127,10 @@ class Studies:
 
         findings.update(self._recalled(("checks", n, rung), check))
 
-    def check_results(self, n: int, results: Results) -> None:
+    def check_results(self, n: int, results: FittedSample) -> None:
         """Check the fits' calibration and their own diagnostics. Raises ``CheckFailed`` or ``ModelError``."""
         fits, rung = results.fits, self.choice(n).rung
-        name = self.setup.growth.first.reading.target.name
+        name = self.setup.growth.first.functions.target.name
         influence = results.weights * np.nan_to_num(fits.variance, posinf=0).max(axis=1)
         shares = [x[~fits.ok].sum() / (x.sum() or 1) for x in (results.weights, influence)]
         if (~fits.ok).sum() > 1 and max(shares) > _MOST_DOUBTFUL:
@@ -165,6 +165,6 @@ def until_checks_pass[T](setup: Setup, truths: Truths, progress: Progress, work:
             least = failure.choice
 
 
-def plain_results(setup: Setup, n: int, datasets: int | None, progress: Progress) -> Results:
+def plain_results(setup: Setup, n: int, datasets: int | None, progress: Progress) -> FittedSample:
     """Checked studies, all of the same weight."""
     return until_checks_pass(setup, Plain(), progress, lambda x: x.checked(n, datasets or usual_count(x, n)))

@@ -1,0 +1,1 @@
+"""The distributions and special functions behind the closed forms."""

@@ -1,0 +1,1 @@
+"""Rows, tiles, frames and arms, with no PyMC."""

@@ -1,0 +1,139 @@
+"""PyMC's own samplers, compiled once, for whatever the batched engines cannot fit."""
+
+import logging
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+
+from pymc_samplesize.data.batch import Batch
+from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics, summarise_chains
+from pymc_samplesize.engines.mcmc.swappable import SwappableModel
+from pymc_samplesize.model.read.functions import ModelFunctions
+
+# Draws in each of two chains, and the acceptance rate. A fit that fails its checks moves on to the next.
+_EFFORTS = ((500, 0.8), (2000, 0.95), (4000, 0.99))
+_MOST_R_HAT = 1.05
+_LEAST_ESS = 100
+_MOST_DIVERGING = 0.02
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+class PyMCEngine:
+    """nutpie where the model has gradients, and PyMC's choice of step methods where it has not."""
+
+    name = "pymc"
+
+    def __init__(self, functions: ModelFunctions) -> None:
+        self._functions = functions
+        self._lock = threading.Lock()
+
+    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
+        truth = self._functions.target(start)
+        fits = Fits.blank(*truth.shape, engine=self.name)
+        for i in np.flatnonzero(np.isfinite(start).all(axis=1)).tolist():
+            for draws, acceptance in _EFFORTS:
+                tick()
+                if (run := self.sample(data, i, start[i], int(keys[i]), draws, acceptance)) is None:
+                    break
+                z, log_density, divergences = run
+                values = self._functions.target(z)
+                fit = summarise_chains(values[None], truth[[i]], self.name)
+                fit.r_hat[0], fit.ess[0] = arviz_diagnostics(values)
+                fit.height[0], fit.divergences[0] = log_density, divergences
+                fit.ok &= (fit.r_hat < _MOST_R_HAT) & (fit.ess > _LEAST_ESS)
+                fit.ok &= divergences <= _MOST_DIVERGING * 2 * draws
+                fits[np.array([i])] = fit
+                # Smaller steps do not cure divergences at a wall, which then come by the hundred.
+                if fit.ok[0] or divergences > draws / 2:
+                    break
+        return fits
+
+    def sample(
+        self, data: Batch, position: int, start: np.ndarray, seed: int, draws: int, acceptance: float
+    ) -> tuple[np.ndarray, float, int] | None:
+        """Two chains of z, their mean log density and their divergences. None if they cannot start."""
+        with self._lock:
+            model, compiled = self._model, self._nutpie
+            arrays = model.data(data, position, start)
+            if compiled is None:
+                return self._step(arrays, start, seed, 2 * draws)
+        arrays |= {variable.name: variable.get_value() for variable in self._functions.live}
+        known = {variable.name for variable in compiled.shared_var_keys}
+        try:
+            trace = nutpie.sample(
+                compiled.with_data(**{name: x for name, x in arrays.items() if name in known}),
+                draws=draws,
+                tune=max(300, draws // 4),
+                chains=2,
+                seed=seed,
+                target_accept=acceptance,
+                save_warmup=False,
+                progress_bar=False,
+            )
+        except RuntimeError:
+            return None
+        statistics = trace["sample_stats"]
+        z = model.to_z(trace["posterior"], start)
+        return z, float(statistics["logp"].values.mean()), int(statistics["diverging"].values.sum())
+
+    def _step(
+        self, arrays: dict[str, np.ndarray], start: np.ndarray, seed: int, draws: int
+    ) -> tuple[np.ndarray, float, int] | None:
+        model = self._model
+        pm.set_data(arrays, model=model.model)
+        step, fresh, logp = self._steps
+        if not np.isfinite(logp(model.initial_values(start))):
+            return None
+        chains, divergences = [], 0
+        for rng in np.random.default_rng(seed).spawn(2):
+            step.sampling_state = fresh
+            step.setup_chain(rng, draws // 2, draws)
+            step.tune = True
+            point, chain = model.initial_values(start), []
+            for i in range(-draws // 2, draws):
+                if i == 0:
+                    step.stop_tuning()
+                point, statistics = step.step(point)
+                if i >= 0:
+                    chain.append(point)
+                    divergences += any(each.get("diverging", False) for each in statistics)
+            chains.append(chain)
+        values = {name: [[point[name] for point in chain] for chain in chains] for name in chains[0][0]}
+        log_density = np.mean([logp(point) for chain in chains for point in chain[:: draws // 20]])
+        return model.to_z(values, start), float(log_density), divergences
+
+    @cached_property
+    def _model(self) -> SwappableModel:
+        return SwappableModel(self._functions)
+
+    @cached_property
+    def _nutpie(self) -> Any:
+        if self._functions.parameters.discrete or not self._model.has_gradient:
+            return None
+        with quietly():
+            return nutpie.compile_pymc_model(self._model.model, jitter_rvs=set())
+
+    @cached_property
+    def _steps(self) -> tuple[Any, Any, Callable[[dict], float]]:
+        with quietly():
+            step = self._model.step_method()
+            return step, step.sampling_state, self._model.model.compile_logp()

@@ -1,0 +1,1 @@
+"""Integrates latent effects out before sampling the rest."""

@@ -1,0 +1,1 @@
+"""What the Fisher information predicts, with no fits."""

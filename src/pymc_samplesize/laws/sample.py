@@ -1,0 +1,59 @@
+"""Simulated studies of one size with their posteriors, whether those are exact or fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.laws.simulated import SimulatedLaw
+from pymc_samplesize.posteriors.base import Posterior
+
+
+@dataclass(kw_only=True)
+class Sample(ABC):
+    """``truth`` holds the target's true values, as (data sets, elements)."""
+
+    labels: Sequence[str]
+    truth: np.ndarray
+    weights: np.ndarray
+    statistics: dict[Criterion, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @abstractmethod
+    def posterior(self) -> Posterior: ...
+
+    @abstractmethod
+    def ranks(self) -> np.ndarray:
+        """The posterior probability below the truth."""
+
+    @abstractmethod
+    def _values_and_noise(self, criterion: Criterion) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def law(self, criterion: Criterion) -> SimulatedLaw:
+        if criterion not in self.statistics:
+            with np.errstate(all="ignore"):
+                values, noise = self._values_and_noise(criterion)
+            self.statistics[criterion] = np.where(self.weights[:, None] > 0, values, 0), noise
+        return SimulatedLaw(*self.statistics[criterion], self.weights)
+
+    def met(self, criteria: Sequence[Criterion]) -> np.ndarray:
+        """Whether each element meets every goal, in each study."""
+        return np.all([self.law(each).met(each.bound) for each in criteria], axis=0)
+
+
+@dataclass(kw_only=True)
+class ExactSample(Sample):
+    exact: Posterior
+
+    def posterior(self) -> Posterior:
+        return self.exact
+
+    def ranks(self) -> np.ndarray:
+        return self.exact.below(self.truth)
+
+    def _values_and_noise(self, criterion: Criterion) -> tuple[np.ndarray, np.ndarray]:
+        return criterion.values(self.exact, self.labels), np.zeros(self.truth.shape)

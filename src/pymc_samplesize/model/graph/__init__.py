@@ -1,0 +1,1 @@
+"""Tools for PyTensor graphs, and their translation to NumPy and JAX."""

@@ -1,0 +1,1 @@
+"""Gives a model at any size."""

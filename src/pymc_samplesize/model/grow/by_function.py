@@ -1,0 +1,206 @@
+"""Grows a model by calling a function of n."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pymc_samplesize.data.arms import Dropout, in_arms
+from pymc_samplesize.data.table import RowTable
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.grow.growers import size_of
+from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.read.observed import (
+    check_model,
+    has_lagged_outcome,
+    linked,
+    read_observed,
+    refuse_bounds_from_outcomes,
+    trials_of,
+)
+from pymc_samplesize.model.read.parameters import Parameters
+from pymc_samplesize.model.read.targets import Target, TargetSpec
+from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, Observed, row_term, whole_term
+from pymc_samplesize.sizes import Point, Ray
+
+# Past this size the function's own rows are reused, if they have settled, rather than built.
+_LARGEST_BUILT = 2**18
+_MOST_PARAMETERS = 20_000
+_MOST_COUPLED_ROWS = 20_000
+
+
+class SizeRefused(ModelError):
+    """The model cannot be built, or cannot be fitted in reasonable time, at this size."""
+
+
+class FunctionGrowth:
+    """See ``Growth``.
+
+    Parameters
+    ----------
+    build : callable
+        From sizes by axis to the model.
+    ray : Ray
+        How those sizes follow from n.
+    arms : callable, optional
+        From the sizes and the frozen model to each row's arm.
+    collected : dict
+        The rows of each observed variable that a pilot has already given.
+    """
+
+    proportional = False
+
+    def __init__(
+        self,
+        build: Callable[[Point], pm.Model],
+        ray: Ray,
+        target: TargetSpec,
+        coords: Mapping[str, Any] | None,
+        *,
+        unit: str = "",
+        local: Sequence[str] = (),
+        named_like: Target | None = None,
+        arms: Callable[[Point, FrozenModel], np.ndarray] | None = None,
+        dropout: Any = None,
+        collected: Mapping[str, int] | None = None,
+        as_observed: bool = False,
+    ) -> None:
+        self._build, self._target, self._coords, self._unit = build, target, coords, unit
+        self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
+        self._arms, self._dropout = arms, Dropout(dropout)
+        self._known_functions: list[ModelFunctions] = []
+        self._models = lru_cache(maxsize=12)(self._read)
+        self.notes: list[str] = []
+        self.local, self.fresh = local, () if collected else local
+        self.axes: Mapping[str, float] = dict(ray.point)
+        self.rows_in_groups: str | None = None
+        self._follow(ray)
+
+    def _follow(self, ray: Ray) -> None:
+        self._ray, self.counted = ray, ray.counted
+        self.first = self._built(ray.n)
+        name, size = next(iter(self.first.sizes.items()))
+        kind = "rows" if trials_of(self.first.terms[0].term.observed[0]) is None else "trials"
+        own = f"{kind} of {name}" if size == ray.n else "as the model function counts"
+        self.unit = self._unit or (own if len(ray.point) == 1 else f"for {' and for '.join(ray.counted)}")
+
+    def along(self, ray: Ray) -> "FunctionGrowth":
+        other = copy.copy(self)
+        other._follow(ray)
+        return other
+
+    def _built(self, n: int) -> SizedModel:
+        return dataclasses.replace(self._models(tuple(self._ray.at(n).items())), n=n)
+
+    def at(self, n: int) -> SizedModel:
+        self._refuse_if_too_large(n)
+        if n <= _LARGEST_BUILT or all(sized.term.whole for sized in self.first.terms):
+            return self._built(n)
+        half, largest = self._built(_LARGEST_BUILT // 2), self._built(_LARGEST_BUILT)
+        pairs = list(zip(half.terms, largest.terms, strict=True))
+        if half.functions is not largest.functions or not all(_settled(*pair) for pair in pairs):
+            raise SizeRefused(
+                f"The model function's covariates or priors still change at n = {_LARGEST_BUILT:,}, so a study "
+                f"of n = {n:,} cannot be made from its rows, and is too large to build."
+            )
+        scales = [n / largest.n if large.rows > small.rows else 1 for small, large in pairs]
+        terms = [
+            SizedTerm(sized.term, sized.source, round(sized.rows * scale))
+            for sized, scale in zip(largest.terms, scales, strict=True)
+        ]
+        grown = {name: sized.rows for sized in terms if not sized.term.whole for name in sized.term.names}
+        return SizedModel(n, largest.functions, terms, {**largest.sizes, **grown})
+
+    def _refuse_if_too_large(self, n: int) -> None:
+        """Judge from a small model, as building a large one could exhaust the memory."""
+        if n <= 10 * self.first.n:
+            return
+        small, large = self.first, self._built(2 * self.first.n)
+        steps = (n - small.n) / small.n
+        parameters = (large.functions.parameters.size - small.functions.parameters.size) * steps
+        coupled = (_coupled_values(large) - _coupled_values(small)) * steps
+        if parameters > _MOST_PARAMETERS or coupled > _MOST_COUPLED_ROWS:
+            raise SizeRefused(
+                f"At n = {n:,} the model would have more than {_MOST_PARAMETERS:,} parameters or dependent rows."
+            )
+
+    def _read(self, point: tuple[tuple[str, int], ...]) -> SizedModel:
+        try:
+            model = self._build(dict(point))
+        except ModelError:
+            raise
+        except Exception as error:
+            where = ", ".join(f"{name} = {size}" for name, size in point)
+            raise SizeRefused(f"The model function failed at {where}: {error!r}") from error
+        if not isinstance(model, pm.Model):
+            raise TypeError(f"The model function must return a pm.Model, not {type(model).__name__}.")
+        frozen = FrozenModel(model)
+        check_model(frozen)
+        parameters = Parameters(frozen)
+        observed, _ = read_observed(frozen)
+        for each in () if self._as_observed else observed:
+            refuse_bounds_from_outcomes(each)
+        proven = [term for functions in self._known_functions for term in functions.terms if not term.whole]
+        terms = [_term(parameters, group, proven) for group in linked(observed)]
+        functions = ModelFunctions(parameters, Target(frozen, parameters, self._target, self._coords), terms)
+        if self._named_like:
+            functions.target.labels, functions.target.name = self._named_like.labels, self._named_like.name
+        if self._known_functions and functions.target.labels != self._known_functions[0].target.labels:
+            raise ModelError("The target's elements change with n. Select some with coords=.")
+        if (known := next((each for each in self._known_functions if each.same_as(functions)), None)) is None:
+            self._known_functions[:] = [*self._known_functions[:1], *self._known_functions[1:][-6:], functions]
+        functions = known or functions
+        labels = self._arms(dict(point), frozen) if self._arms else None
+        by_term = [labels if labels is not None and len(labels) == new.template_rows else None for new in terms]
+        if labels is not None and all(each is None for each in by_term):
+            raise ModelError(f"arms has {len(labels):,} labels, and no observed variable has as many rows.")
+        axes = [
+            new.names[:1] if x is None else list(dict.fromkeys(x.tolist()))
+            for new, x in zip(terms, by_term, strict=True)
+        ]
+        kept = self._dropout.kept([name for names in axes for name in names])
+        sized = []
+        for term, new, arms, names in zip(functions.terms, terms, by_term, axes, strict=True):
+            if term.whole and min(kept[name] for name in names) < 1:
+                raise ModelError(
+                    f"dropout needs independent rows, which '{term.names[0]}' does not have here. For trials, give "
+                    "Design the model itself and not a function."
+                )
+            source = in_arms(RowTable(new.columns, new.template_rows), arms, {name: kept[name] for name in names})
+            sized.append(SizedTerm(term, source, new.template_rows))
+        return SizedModel(
+            0, functions, sized, {each.name: size_of(each) - self._collected.get(each.name, 0) for each in observed}
+        )
+
+
+def _term(parameters: Parameters, group: list[Observed], proven: Sequence[LikelihoodTerm]) -> LikelihoodTerm:
+    trials = [x for each in group if (x := trials_of(each)) is not None]
+    is_aggregated = trials and group[0].values.size <= TILE
+    term = None if is_aggregated else row_term(parameters, group, proven=proven)
+    if term and has_lagged_outcome(term):
+        raise ModelError(
+            f"A predictor of '{group[0].name}' is its own value in an earlier row, which a simulated study "
+            "would treat as fixed. Write the series with pm.AR or as a CustomDist."
+        )
+    return term or whole_term(parameters, group, trials)
+
+
+def _coupled_values(model: SizedModel) -> int:
+    return sum(y.size for sized in model.terms if sized.term.whole for y in sized.term.template_outcomes)
+
+
+def _settled(small: SizedTerm, large: SizedTerm) -> bool:
+    """Whether the covariates have the same means and spreads at both sizes."""
+    rng = np.random.default_rng(0)
+    for a, b in zip(small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True):
+        a, b = (np.nan_to_num(x[0].astype(float), posinf=0, neginf=0) for x in (a, b))
+        change = abs(a.mean(0) - b.mean(0)) + abs(a.std(0) - b.std(0))
+        if (change > 0.05 * b.std(0)).any():
+            return False
+    return True

@@ -1,0 +1,240 @@
+"""Grows a model from the rows that it holds: by more rows, or by more trials."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from pymc_samplesize.data.arms import Dropout, arm_labels
+from pymc_samplesize.data.generator import RowGenerator
+from pymc_samplesize.data.table import RowTable
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.graph.tools import among, is_array
+from pymc_samplesize.model.grow.censoring import Censoring
+from pymc_samplesize.model.grow.covariates import ColumnMap, given_data
+from pymc_samplesize.model.grow.growers import Counts, Held, Rows
+from pymc_samplesize.model.grow.sized import SizedModel
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.read.observed import (
+    as_one_row,
+    has_lagged_outcome,
+    linked,
+    read_observed,
+    refuse_bounds_from_outcomes,
+    trials_of,
+)
+from pymc_samplesize.model.read.parameters import Parameters
+from pymc_samplesize.model.read.targets import Target, resolve_name
+from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed, row_term, whole_term
+from pymc_samplesize.sizes import Ray
+from pymc_samplesize.wording import listed
+
+FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
+
+
+class RowsNotSeparable(ModelError):
+    """No way of reusing the rows reproduces the model's likelihood."""
+
+
+class TemplateGrowth:
+    """See ``Growth``."""
+
+    proportional = True
+    local: Sequence[str] = ()
+    fresh: Sequence[str] = ()
+    rows_in_groups: str | None = None
+
+    def __init__(
+        self,
+        frozen: FrozenModel,
+        parameters: Parameters,
+        target: Target,
+        grow: str | Sequence[str] | None,
+        covariates: Any,
+        censoring: Any,
+        arms: Any = None,
+        dropout: Any = None,
+        after_pilot: bool = False,
+    ) -> None:
+        self.frozen, self._parameters, self._covariates = frozen, parameters, covariates
+        self.notes: list[str] = []
+        self._censoring = None if censoring is None else Censoring(frozen, censoring)
+        bounds = self._censoring.bounds if self._censoring else {}
+        observed, self.sources = read_observed(frozen, bounds)
+        example = covariates(8, np.random.default_rng(0)) if callable(covariates) else covariates
+        self._table = {} if covariates is None else given_data(frozen, example)
+        self._drawn_bounds = [bound for bound in bounds.values() if bound.name]
+        self._given = [*(frozen.data[name] for name in self._table), *self._drawn_bounds]
+
+        self._labels = self._arm_of_each_row(arms)
+        self._growers = [self._grower(group, grow) for group in linked(observed)]
+        growing = [grower for grower in self._growers if not isinstance(grower, Held)]
+        if not growing:
+            raise ModelError(f"grow={grow!r} reaches no observed variable. {self._choices()}")
+        if isinstance(grow, list | tuple):
+            growing.sort(key=lambda grower: self._named(grow)[0] not in grower.term.names)
+        if arms is not None and all(grower.labels is None for grower in growing):
+            raise ModelError(f"arms has {len(self._labels):,} labels, and no growing variable has as many rows.")  # type: ignore[arg-type]
+        self.axes: Mapping[str, float] = {name: size for grower in growing for name, size in grower.axes.items()}
+        self.counted, self.unit = tuple(growing[0].axes), "more " * after_pilot + growing[0].unit
+        kept = Dropout(dropout).kept(list(self.axes))
+        for grower in growing:
+            grower.lose({name: kept[name] for name in grower.axes})
+        # After a pilot, what does not grow has been observed already, and is part of the prior.
+        self._growers = [grower for grower in self._growers if grower in growing or not after_pilot]
+        self._size = sum(growing[0].axes.values())
+        self._ray: Ray | None = None
+        self.functions = ModelFunctions(parameters, target, [grower.term for grower in self._growers])
+        self._check_covariates_are_used()
+        self.first = self.at(max(1, round(self._size)))
+
+    def at(self, n: int) -> SizedModel:
+        scales = dict.fromkeys(self.axes, n / self._size)
+        if self._ray:
+            scales = {name: size / self.axes[name] for name, size in self._ray.at(n).items()}
+        sized = [grower.at(scales) for grower in self._growers]
+        sizes = {name: size for _, each in sized for name, size in each.items()}
+        return SizedModel(n, self.functions, [term for term, _ in sized], sizes)
+
+    def along(self, ray: Ray) -> "TemplateGrowth":
+        other = copy.copy(self)
+        other._ray = ray
+        other.first = other.at(ray.n)
+        return other
+
+    def _arm_of_each_row(self, arms: Any) -> np.ndarray | None:
+        if not isinstance(arms, str):
+            return None if arms is None else arm_labels(arms)
+        data = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
+        if (name := resolve_name(arms, list(data))) is None:
+            raise ModelError(f"arms={arms!r} is not among {list(data)}. Name a pm.Data, or give a label for each row.")
+        return arm_labels(data[name], arms)
+
+    def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> Rows | Counts | Held:
+        model, first = self.frozen.model, group[0]
+        trials = trials_of(first, asked_for=grow == "trials")
+        if not self._censoring:
+            for each in group:
+                refuse_bounds_from_outcomes(each)
+        if isinstance(grow, str) and (name := resolve_name(grow, list(self.frozen.data))):
+            return self._by_data(group, self.frozen.data[name])
+        if isinstance(grow, str) and grow in model.dim_lengths:
+            dims = [model.named_vars_to_dims.get(each.name) or () for each in group]
+            if not any(grow in each for each in dims):
+                return Held(whole_term(self._parameters, group))
+            axis = next(each.index(grow) for each in dims if grow in each)
+            return self._by_rows([dataclasses.replace(each, axis=axis) for each in group])
+        if grow == "trials":
+            by_trials = True
+        elif grow is None:
+            by_trials = trials is not None
+            if by_trials and first.batch_shape:
+                self._refuse_rows_or_trials(first, trials)
+        else:
+            if not set(self._named(grow)) & {each.name for each in group}:
+                return Held(whole_term(self._parameters, group))
+            by_trials = trials is not None and not first.batch_shape
+        if not by_trials:
+            return self._by_rows([as_one_row(each) for each in group])
+        term = whole_term(self._parameters, group, [] if trials is None else [trials])
+        per = " in each row" if trials is not None and trials.data.size < np.prod(first.batch_shape) else ""
+        return Held(term) if trials is None else Counts(term, trials, {}, f"trials of {first.name}{per}", self._labels)
+
+    def _named(self, grow: str | Sequence[str]) -> list[str]:
+        observed = [rv.name for rv in self.frozen.model.observed_RVs]
+        wanted = grow if isinstance(grow, list | tuple) else [grow]
+        names = [resolve_name(each, observed) for each in wanted]
+        if not names or None in names:
+            raise ModelError(f"grow={grow!r} is not something that can grow. {self._choices()}")
+        return [name for name in names if name]
+
+    def _choices(self) -> str:
+        model = self.frozen.model
+        return (
+            f"Name a dim {list(model.dim_lengths)}, a pm.Data of counts {list(self.frozen.data)}, or a list of "
+            f"observed variables {[rv.name for rv in model.observed_RVs]}."
+        )
+
+    def _refuse_rows_or_trials(self, observed: Observed, trials: Variable) -> None:
+        holders = among(self.frozen.data.values(), [self.sources[trials]])
+        raise ModelError(
+            f"'{observed.name}' has {observed.batch_shape[0]} rows of counts, so n could mean its trials or "
+            f'its rows. For more trials in the same rows, pass grow="{holders[0].name if holders else "trials"}". '
+            f'For more rows with as many trials each, pass grow=["{observed.name}"].'
+        )
+
+    def _by_data(self, group: list[Observed], counts: Variable) -> Counts | Held:
+        opened = [constant for constant, source in self.sources.items() if among([counts], [source])]
+        term = whole_term(self._parameters, group, opened)
+        if not term.inputs:
+            return Held(term)
+        kind = "trials" if trials_of(group[0], asked_for=True) is not None else "units"
+        return Counts(term, counts, self.sources, f"{kind} in {counts.name}", self._labels)
+
+    def _by_rows(self, group: list[Observed]) -> Rows:
+        known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
+        term = row_term(self._parameters, group, known)
+        names = listed([each.name for each in group])
+        if term is None:
+            raise RowsNotSeparable(
+                f"The rows of {names} could not be shown to be independent given the parameters, as in a time "
+                f"series or a Gaussian process, so they cannot be reused for a larger study. {FUNCTION_FORM}"
+            )
+        if has_lagged_outcome(term):
+            raise ModelError(
+                f"A predictor of {names} is its own value in an earlier row, which a simulated study would "
+                "treat as fixed. Write the series with pm.AR or as a CustomDist. " + FUNCTION_FORM
+            )
+        return Rows(term, self._source(term, known), self._named_rows(term), self._labels)
+
+    def _named_rows(self, term: LikelihoodTerm) -> dict[str, np.ndarray] | None:
+        behind = ancestors([self.sources[constant] for constant, _ in term.origins])
+        leaves = [x for x in behind if is_array(x) and term.template_rows in x.data.shape]
+        varying = [x for x in leaves if x in self._given or len(np.unique(x.data)) > 1]
+        rows = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
+        if callable(self._covariates) or any(x.name not in rows or x not in self.frozen.data.values() for x in varying):
+            return None
+        return {x.name: rows[x.name] for x in varying}
+
+    def _source(self, term: LikelihoodTerm, known: list[Variable]) -> RowTable | RowGenerator:
+        if not any(constant in known for constant, _ in term.origins):
+            return RowTable(term.columns, term.template_rows)
+        columns = ColumnMap(term, self.sources, self._given)
+        if self._table and columns.kept:
+            kept = ", ".join(leaf.name or "a constant array" for leaf in columns.kept)
+            self.notes.append(f"covariates does not give {kept}, so the model's own rows are reused there.")
+        if callable(self._covariates) or self._drawn_bounds:
+            draw = self._row_drawer()
+            return RowGenerator(lambda n, rng: columns(draw(n, rng), rng, shuffle=bool(self._table)))
+        made = columns(self._table, None, shuffle=len(next(iter(self._table.values()))) != term.template_rows)
+        return RowTable(made, len(made[0]))
+
+    def _row_drawer(self) -> Callable[[int, np.random.Generator], dict[str, np.ndarray]]:
+        table = RowTable(list(self._table.values()), len(next(iter(self._table.values()), [0])))
+
+        def draw(n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+            if callable(self._covariates):
+                values = given_data(self.frozen, self._covariates(n, rng))
+                if (found := len(next(iter(values.values())))) != n:
+                    raise ModelError(f"The covariates function was asked for {n} rows, and gave {found}.")
+            else:
+                values = {name: x[0] for name, x in zip(self._table, table.rows(n, 1, rng), strict=True)}
+            return values | (self._censoring.draw(n, rng) if self._censoring else {})
+
+        return draw
+
+    def _check_covariates_are_used(self) -> None:
+        model = self.frozen.model
+        by_row = [self.sources[x] for term in self.functions.terms if not term.whole for x, _ in term.origins]
+        outcomes = self.frozen.copy([model.rvs_to_values[rv] for rv in model.observed_RVs])
+        used = among(self._given, by_row)
+        if unused := [x.name for x in self._given if x not in used and not (used and among([x], outcomes))]:
+            raise ModelError(
+                f"{listed(unused)} would have no effect: no growing observed variable has one value of it in "
+                "each row. Give only covariates that vary by row, and set other data in the model itself."
+            )

@@ -1,0 +1,161 @@
+"""Picks the way in which a model grows."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pymc_samplesize.data.arms import arm_labels
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.graph.tools import rebuild
+from pymc_samplesize.model.grow.by_function import FunctionGrowth
+from pymc_samplesize.model.grow.by_groups import TARGET, GroupBuilder, local_axes
+from pymc_samplesize.model.grow.by_rows import RowsNotSeparable, TemplateGrowth
+from pymc_samplesize.model.grow.sized import Growth, SizedModel
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.observed import check_model, linked, read_observed
+from pymc_samplesize.model.read.parameters import Parameters
+from pymc_samplesize.model.read.targets import Target, TargetSpec
+from pymc_samplesize.model.read.terms import whole_term
+from pymc_samplesize.sizes import GROUP_SIZE, Point, Ray
+
+# The size at which a function is first built, if it takes one size and if it takes several.
+_FIRST, _FIRST_OF_SEVERAL = 120, 16
+
+
+@dataclass(frozen=True)
+class GrowthOptions:
+    """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected."""
+
+    grow: Any = None
+    covariates: Any = None
+    censoring: Any = None
+    arms: Any = None
+    dropout: Any = None
+    after_pilot: bool = False
+
+    @property
+    def are_defaults(self) -> bool:
+        return all(x is None for x in (self.grow, self.covariates, self.censoring, self.arms, self.dropout))
+
+
+def growth_of(
+    model: Any,
+    target: TargetSpec,
+    coords: Mapping[str, Any] | None,
+    options: GrowthOptions,
+    live: Mapping[str, Any] | None = None,
+) -> tuple[Growth, dict[str, np.ndarray]]:
+    """Also gives any of a pilot's observed values that must be put back into each simulated study."""
+    grow, rows = options.grow, {"covariates": options.covariates, "censoring": options.censoring}
+    if not isinstance(model, pm.Model):
+        _refuse_options(rows | {"grow": grow}, "A function of n builds each study itself, so put it there")
+        return _by_function(model, target, coords, options), {}
+    frozen = FrozenModel(model, live)
+    check_model(frozen)
+    parameters = Parameters(frozen)
+    wanted = Target(frozen, parameters, target, coords)
+    if not (local := local_axes(frozen, grow)):
+        try:
+            if options.after_pilot:
+                _add_to_prior(frozen, parameters)
+            return TemplateGrowth(frozen, parameters, wanted, **vars(options)), {}
+        except RowsNotSeparable:
+            # Perhaps each row has a free variable of its own, which grows with it.
+            length = frozen.observed_values(model.observed_RVs[0]).shape[:1]
+            local = {name: 0 for name, shape in parameters.shapes.items() if shape and shape[:1] == length}
+            if grow is not None or not local:
+                raise
+    _refuse_options(rows, "New groups reuse the model's own rows. Give Design a function of n instead")
+    return _by_groups(
+        frozen, GroupBuilder(frozen, parameters, wanted, local, options.after_pilot), wanted, list(local), options
+    )
+
+
+def _add_to_prior(frozen: FrozenModel, parameters: Parameters) -> None:
+    """The pilot's rows are the same in every study, so their likelihood joins the prior."""
+    for group in linked(read_observed(frozen)[0]):
+        term = whole_term(parameters, group)
+        [logp] = rebuild([term.logp], dict(zip(term.outcomes, map(pt.constant, term.template_outcomes), strict=True)))
+        parameters.collected += parameters.in_terms_of_z([logp.sum()])
+        parameters.collected_values += term.values_per_row
+
+
+def size_names(function: Callable[..., Any]) -> list[str]:
+    """A model function's sizes: its arguments that have no default."""
+    given = inspect.signature(function).parameters.values()
+    return [x.name for x in given if x.default is x.empty and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
+
+
+def _by_function(function: Any, target: TargetSpec, coords: Any, options: GrowthOptions) -> FunctionGrowth:
+    names = tuple(size_names(function))
+    if len(names) > 1:
+        ray = Ray(tuple((name, _FIRST_OF_SEVERAL) for name in names), names, names[:1])
+    else:
+        ray = Ray((("n", _FIRST),), ("n",), ("n",))
+
+    def arms(point: Point, frozen: FrozenModel) -> np.ndarray:
+        if not isinstance(options.arms, str) or options.arms not in frozen.data:
+            raise ModelError(f"With a model function, arms must name one of its pm.Data: {list(frozen.data)}.")
+        return arm_labels(frozen.data[options.arms].data, options.arms)
+
+    def build(point: Point) -> pm.Model:
+        return function(**point) if len(point) > 1 else function(point["n"])
+
+    labels = None if options.arms is None else arms
+    return FunctionGrowth(build, ray, target, coords, arms=labels, dropout=options.dropout)
+
+
+def _by_groups(
+    frozen: FrozenModel, builder: GroupBuilder, wanted: Target, local: list[str], options: GrowthOptions
+) -> tuple[Growth, dict[str, np.ndarray]]:
+    observed, arms, collected = frozen.model.observed_RVs[0].name, options.arms, builder.collected()
+    name = (options.grow or observed).removesuffix("__factor_dim")
+    if isinstance(arms, str) and arms not in frozen.data:
+        raise ModelError(
+            f"arms={arms!r} is not among {list(frozen.data)}. Name a pm.Data, or give a label for each row."
+        )
+    labels = (
+        None
+        if arms is None
+        else arm_labels(frozen.data[arms].data, arms)
+        if isinstance(arms, str)
+        else arm_labels(arms)
+    )
+    growth = FunctionGrowth(
+        builder,
+        Ray(((name, builder.groups if options.grow else min(builder.groups, 60)),), (name,), (name,)),
+        TARGET,
+        None,
+        unit="more " * options.after_pilot + (f"groups ({name})" if options.grow else f"rows of {observed}"),
+        local=local,
+        named_like=wanted,
+        arms=None if labels is None else lambda point, _: builder.for_each_row(labels, point),
+        dropout=options.dropout,
+        collected={key: len(np.atleast_1d(values)) for key, values in collected.items()},
+    )
+    if rows := builder.rows:
+        growth.axes, growth.rows_in_groups = {**growth.axes, GROUP_SIZE: rows[1]}, rows[0]
+    return growth, collected
+
+
+def _refuse_options(options: Mapping[str, Any], remedy: str) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ModelError(f"{name}= cannot be used here. {remedy}.")
+
+
+def as_observed(model: pm.Model, target: TargetSpec, coords: Mapping[str, Any] | None) -> SizedModel:
+    """The model with its own rows and bounds, for fitting its observed data."""
+    return FunctionGrowth(lambda _: model, Ray((("n", 1),), ("n",), ("n",)), target, coords, as_observed=True).first
+
+
+def pilot_rows(model: SizedModel) -> int:
+    """How many observed rows the model holds, or 0 if they are plainly placeholders."""
+    terms = [sized.term for sized in model.terms]
+    varied = all(len(np.unique(y)) > 1 for term in terms for y in term.template_outcomes)
+    return sum(term.template_rows for term in terms) if varied and not any(term.whole for term in terms) else 0

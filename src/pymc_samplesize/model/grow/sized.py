@@ -1,0 +1,84 @@
+"""A model at one size: all that simulation and fitting need to know of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from pymc_samplesize.data.arms import Arms, RowSource, Trials
+from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.read.terms import LikelihoodTerm
+from pymc_samplesize.sizes import Ray
+
+
+@dataclass(frozen=True, eq=False)
+class SizedTerm:
+    """``named`` holds the data behind ``source``'s rows, by name, or None if some have no name."""
+
+    term: LikelihoodTerm
+    source: RowSource
+    rows: int
+    grows: bool = True
+    named: Mapping[str, np.ndarray] | None = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class SizedModel:
+    """``sizes`` gives the rows or trials of each observed variable."""
+
+    n: int
+    functions: ModelFunctions
+    terms: Sequence[SizedTerm]
+    sizes: Mapping[str, int]
+
+    @property
+    def enrolment(self) -> dict[str, tuple[int, float]]:
+        """The number enrolled and the chance of completing, for each arm that is known by name."""
+        return {
+            name: (count, sized.source.kept[name])
+            for sized in self.terms
+            if isinstance(sized.source, Arms | Trials)
+            for name, count in sized.source.enrolled(sized.rows).items()
+        }
+
+
+class Growth(Protocol):
+    """A way to get a model at any size.
+
+    Attributes
+    ----------
+    unit : str
+        What n counts.
+    first : SizedModel
+        The model at a size that is known to work.
+    proportional : bool
+        Whether the information is known to grow in proportion to n.
+    local : sequence of str
+        The free variables that grow with n.
+    fresh : sequence of str
+        Those of them whose true values a pilot cannot give, as none of their groups was in it.
+    axes : dict
+        The sizes that can vary on their own, at the model's values.
+    counted : tuple of str
+        The axes whose sum is n.
+    rows_in_groups : str or None
+        The observed variable whose rows are the number of groups times their size, if both can vary.
+    notes : list of str
+        What was assumed, for the plan.
+    """
+
+    unit: str
+    first: SizedModel
+    proportional: bool
+    local: Sequence[str]
+    fresh: Sequence[str]
+    axes: Mapping[str, float]
+    counted: tuple[str, ...]
+    rows_in_groups: str | None
+    notes: list[str]
+
+    def at(self, n: int) -> SizedModel: ...
+
+    def along(self, ray: Ray) -> "Growth":
+        """The same model with its sizes in other proportions. It shares the functions."""

@@ -1,0 +1,1 @@
+"""Reads a model's parameters, target, likelihood and latent structure."""

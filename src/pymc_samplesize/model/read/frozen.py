@@ -1,0 +1,100 @@
+"""A snapshot of a model, cut open at its free variables."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
+
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.graph.to_numpy import Formula
+from pymc_samplesize.model.graph.tools import LIVE, flatten, is_live, rebuild, shape_of, standing_for, without_dims
+
+
+def live_data(model: pm.Model, names: Sequence[str]) -> dict[str, Variable]:
+    """Private copies of ``pm.Data``, which can change without anything being compiled again."""
+    data = {variable.name: variable for variable in model.data_vars}
+    if unknown := [name for name in names if name not in data]:
+        raise ModelError(
+            f"'{unknown[0]}' is not a pm.Data of the model, which has {list(data)}. Hold each hyperparameter that "
+            "should vary in a pm.Data, or give Design a function that takes it as an argument."
+        )
+    values = {name: np.array(data[name].get_value(), dtype=float) for name in names}
+    return {name: pytensor.shared(x, name=LIVE + name, shape=x.shape) for name, x in values.items()}
+
+
+class FrozenModel:
+    """Copies parts of a model's graph, with data as constants and free variables as inputs.
+
+    Attributes
+    ----------
+    theta : dict
+        The input that stands for each free variable, on its own scale, parents first.
+    data : dict
+        The constant that stands for each ``pm.Data``, apart from those given ``live`` stand-ins.
+    """
+
+    def __init__(self, model: pm.Model, live: Mapping[str, Variable] | None = None) -> None:
+        self.model = model
+        self.data: dict[str, Variable] = {}
+        self.theta: dict[str, Variable] = {}
+        self._stand_ins: dict[Variable, Variable] = {}
+        for variable in model.data_vars:
+            if live and variable.name in live:
+                self._stand_ins[variable] = standing_for(variable, live[variable.name])
+                continue
+            value = variable.get_value() if isinstance(variable, SharedVariable) else variable.data
+            self.data[variable.name] = pt.constant(np.array(value), name=variable.name)
+            self._stand_ins[variable] = standing_for(variable, self.data[variable.name])
+        for rv in model.free_RVs:
+            if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
+                raise ModelError(
+                    f"'{rv.name.removesuffix('_unobserved')}' has missing values, which PyMC imputes as "
+                    "extra parameters, so its rows cannot be counted. Drop the incomplete rows, or fill "
+                    "them with any placeholder: n counts complete rows."
+                )
+            [prior] = self.copy([rv])
+            if used := [other.name for other in model.observed_RVs if other in set(ancestors([rv]))]:
+                raise ModelError(
+                    f"The prior of '{rv.name}' depends on the observed variable '{used[0]}', so it cannot be "
+                    "drawn before the data exist. Pass those values to it as constants."
+                )
+            self.theta[rv.name] = pt.TensorType(prior.type.dtype, shape_of(prior))(rv.name)
+            self._stand_ins[rv] = standing_for(rv, self.theta[rv.name])
+
+    def copy(
+        self, outputs: Sequence[Variable], replacements: Mapping[Variable, Variable] | None = None
+    ) -> list[Variable]:
+        for variable in ancestors(outputs):
+            is_data = isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
+            if is_data and variable not in self._stand_ins and not is_live(variable):
+                self._stand_ins[variable] = standing_for(variable, pt.constant(variable.get_value()))
+        labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
+        return without_dims(rebuild(outputs, self._stand_ins | labelled))
+
+    def distribution(self, name: str) -> Variable:
+        """A free variable's prior, given its parents."""
+        rv = self.model[name]
+        own = self._stand_ins.pop(rv)
+        try:
+            return self.copy([rv])[0]
+        finally:
+            self._stand_ins[rv] = own
+
+    def observed_values(self, rv: Variable) -> np.ndarray:
+        return Formula([], self.copy([self.model.rvs_to_values[rv]]))()[0]
+
+
+def stable_density(logp: Sequence[Variable]) -> list[Variable]:
+    """Make log densities numerically stable, and -inf rather than an error at invalid parameters."""
+    checked = rewrite_graph(
+        flatten(logp), include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch), clone=True
+    )
+    return list(rewrite_graph(checked, include=("canonicalize", "stabilize")))

@@ -1,0 +1,180 @@
+"""Reads the observed variables of a model, and refuses those that cannot be simulated faithfully."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.graph.resize import value_constants
+from pymc_samplesize.model.graph.to_numpy import fold
+from pymc_samplesize.model.graph.tools import among, is_array, shape_of
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+
+_COUNTED_IN_TRIALS = ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
+
+
+def read_observed(
+    frozen: FrozenModel, bounds: Mapping[str, Variable] | None = None
+) -> tuple[list[Observed], dict[Variable, Variable]]:
+    """Return the observed variables, and the expression behind each constant in their graphs.
+
+    ``bounds`` replaces the "lower" or "upper" bound of the censored variable.
+    """
+    model = frozen.model
+    values = {rv: frozen.observed_values(rv) for rv in model.observed_RVs}
+    stand_ins = {rv: pt.tensor(dtype=rv.type.dtype, shape=y.shape) for rv, y in values.items()}
+    graphs = []
+    for rv, y in values.items():
+        if not y.size:
+            raise ModelError(f"'{rv.name}' has no rows. Give it a few pilot or placeholder rows.")
+        if np.isnan(y).any():
+            raise ModelError(f"'{rv.name}' has missing values. Drop those rows, or use placeholders.")
+        try:
+            [graph] = frozen.copy([rv], {other: x for other, x in stand_ins.items() if other is not rv})
+            _check_shape(graph, y)
+        except (ValueError, TypeError) as error:
+            raise ModelError(
+                f"The observed values of '{rv.name}', of shape {y.shape}, do not match the shape of its "
+                "parameters, so each value would meet every row. Flatten a column with .ravel(), or give "
+                "the parameters the same shape."
+            ) from error
+        if bounds and isinstance(graph.owner.op, CensoredRV):
+            dist, lower, upper = graph.owner.inputs
+            graph = graph.owner.op.rv_op(dist, bounds.get("lower", lower), bounds.get("upper", upper), size=y.shape)
+        graphs.append(graph)
+    graphs, sources = fold(graphs)
+    for rv, graph in zip(values, graphs, strict=True):
+        if any(np.isnan(constant.data).any() for constant in value_constants([graph])):
+            raise ModelError(f"A covariate of '{rv.name}' has missing values. Drop or fill those rows.")
+    observed = [
+        Observed(rv.name, graph, stand_ins[rv], values[rv].astype(rv.type.dtype))
+        for rv, graph in zip(values, graphs, strict=True)
+    ]
+    return observed, sources
+
+
+def _check_shape(rv: Variable, y: np.ndarray) -> None:
+    op = rv.owner.op
+    shapes = [shape_of(rv)]
+    if getattr(op, "ndims_params", None) is not None and op.ndim_supp == 0:
+        pairs = zip(op.dist_params(rv.owner), op.ndims_params, strict=False)
+        shapes += [shape_of(param)[: param.ndim - core] for param, core in pairs]
+    if np.broadcast_shapes(y.shape, *shapes) != y.shape:
+        raise ValueError(f"The shapes {shapes} do not broadcast to {y.shape}.")
+
+
+def linked(observed: Sequence[Observed]) -> list[list[Observed]]:
+    """Group the variables that depend on one another, as they must be simulated together."""
+    groups: list[list[Observed]] = []
+    for each in observed:
+        parents = [group for group in groups if among((o.stand_in for o in group), [each.rv])]
+        if not parents:
+            groups.append([each])
+            continue
+        parents[0] += [o for group in parents[1:] for o in group] + [each]
+        groups = [group for group in groups if not any(group is other for other in parents[1:])]
+    return groups
+
+
+def trials_of(observed: Observed, *, asked_for: bool = False) -> Variable | None:
+    """The constant that holds the trials of a Binomial or a relative. Rows of one trial each are plain rows."""
+    node = observed.rv.owner
+    if getattr(node.op, "name", None) not in _COUNTED_IN_TRIALS:
+        return None
+    trials = node.op.dist_params(node)[0]
+    return (
+        trials if is_array(trials) and (asked_for or not (observed.batch_shape and (trials.data == 1).all())) else None
+    )
+
+
+def as_one_row(observed: Observed) -> Observed:
+    """Give a single observed number an axis of rows."""
+    if observed.values.ndim:
+        return observed
+    stand_in = pt.tensor(dtype=observed.stand_in.dtype, shape=(1,))
+    return Observed(observed.name, change_dist_size(observed.rv, 1), stand_in, observed.values[None])
+
+
+def refuse_bounds_from_outcomes(observed: Observed) -> None:
+    if not isinstance(observed.rv.owner.op, CensoredRV):
+        return
+    y = observed.values.ravel()
+    for sign, bound in zip((-1, 1), observed.rv.owner.inputs[1:], strict=True):
+        if not is_array(bound) or len(np.unique(bound.data)) == 1:
+            continue
+        limit = np.broadcast_to(bound.data, observed.values.shape).ravel()
+        if _tracks(sign * limit.astype(float), sign * y.astype(float)):
+            raise ModelError(
+                f"The censoring bounds of '{observed.name}' follow its observed values, so in a simulated "
+                "study the rows that were not censored never could be. Give the planned study's bounds: "
+                "censoring=365 for a fixed follow-up, or censoring=lambda n, rng: rng.uniform(180, 730, n)."
+            )
+
+
+def _tracks(limit: np.ndarray, y: np.ndarray) -> bool:
+    """Whether upper limits were made from the values, rather than known before them."""
+    censored = np.isclose(limit, y)
+    others, seen = limit[~censored], y[~censored]
+    if not len(others) or (censored.any() and np.isinf(others).all()):
+        return True
+    with np.errstate(all="ignore"):
+        copies = len(np.unique(seen)) > 2 and any(np.allclose(x, x[0]) for x in (others - seen, others / seen))
+    apart = len(np.unique(limit[censored])) > 2 and (np.ptp(others) == 0 or others.min() > limit[censored].max())
+    return bool(copies or (apart and len(others) > 2))
+
+
+def has_lagged_outcome(term: LikelihoodTerm) -> bool:
+    """Whether a covariate is the outcome of an earlier row, which reused rows would treat as fixed."""
+    for y in term.template_outcomes:
+        # Placeholders that repeat can line up with arms that take turns.
+        repeats = any(np.array_equal(y[period:], y[:-period]) for period in range(1, min(len(y) // 2, 64) + 1))
+        if y.ndim == 1 and len(y) >= 10 and not repeats and len(np.unique(np.diff(y.astype(float)).round(9))) > 2:
+            for column in (x for block in term.columns for x in block.reshape(len(y), -1).T):
+                for lag in range(1, min(13, len(y) - 8)):
+                    earlier, later = (
+                        y[:-lag].astype(float),
+                        np.nan_to_num(column[lag:].astype(float), posinf=0),
+                    )
+                    if np.ptp(earlier) and np.ptp(later) and abs(np.corrcoef(earlier, later)[0, 1]) > 1 - 1e-9:
+                        return True
+    return False
+
+
+def check_model(frozen: FrozenModel) -> None:
+    """Refuse a model with nothing to learn, nothing to simulate, or data in a Potential."""
+    model = frozen.model
+    if not model.observed_RVs:
+        raise ModelError(
+            "The model has no observed variable, so there is no sample to size. Give the outcome "
+            "observed= pilot or placeholder values. A likelihood in a Potential must become a CustomDist."
+        )
+    if not model.free_RVs:
+        raise ModelError("The model has no free variable, so there is nothing to learn. Give a parameter a prior.")
+    parameter_sizes = {1, *(length for x in frozen.theta.values() for length in x.type.shape)}
+    for potential in model.potentials:
+        uses_outcomes = among(model.observed_RVs, [potential])
+        graph = [] if uses_outcomes else fold(frozen.copy([potential]))[0]
+        has_rows = any(set(x.data.shape) - parameter_sizes for x in value_constants(graph))
+        has_density = any(x.name and x.name.endswith(("_logcdf", "_logccdf")) for x in ancestors([potential]))
+        if uses_outcomes or has_rows or has_density:
+            raise ModelError(
+                f"The Potential '{potential.name}' holds data, so it is part of the likelihood, but studies "
+                "cannot be simulated from a Potential. Write it as an observed variable: pm.Censored for "
+                "censored rows, or pm.CustomDist(logp=...) with random= or Design's simulator=."
+            )
+
+
+def refuse_other_data(frozen: FrozenModel, idata: Any) -> None:
+    fitted = idata.children.get("observed_data", {})
+    for rv in frozen.model.observed_RVs:
+        values = frozen.observed_values(rv)
+        seen = np.asarray(fitted[rv.name]) if rv.name in fitted else values
+        if seen.dtype.kind in "biuf" and (seen.size != values.size or not np.allclose(seen.ravel(), values.ravel())):
+            raise ModelError(f"The model's values of '{rv.name}' are not those that were fitted. Set them back.")

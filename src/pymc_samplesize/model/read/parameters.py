@@ -1,0 +1,197 @@
+"""The free variables as one unconstrained vector z, with the analysis prior on it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.transforms import _default_transform
+from pytensor.graph import Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
+
+from pymc_samplesize.model.graph.to_numpy import BatchFormula
+from pymc_samplesize.model.graph.tools import among, flatten, rebuild, shape_of
+from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
+
+type Values = dict[str, np.ndarray]
+
+
+class Parameters:
+    """Moves batches of parameter values between their own scale (theta) and z."""
+
+    def __init__(self, frozen: FrozenModel) -> None:
+        model = frozen.model
+        self.theta = frozen.theta
+        self.names = list(self.theta)
+        self.shapes = {name: variable.type.shape for name, variable in self.theta.items()}
+        self.priors = {name: frozen.distribution(name) for name in self.names}
+        self.parents = {name: self.names_in([prior]) for name, prior in self.priors.items()}
+        self.discrete = [name for name in self.names if not self.theta[name].type.dtype.startswith("float")]
+        self.improper = [
+            name
+            for name, prior in self.priors.items()
+            if any(isinstance(node.op, FlatRV | HalfFlatRV) for node in toposort([prior]))
+        ]
+        self.in_potentials = {p.name: self.names_in(frozen.copy([p])) for p in model.potentials}
+        self.dims = {
+            name: dims for name in self.names if (dims := model.named_vars_to_dims.get(name)) and None not in dims
+        }
+        self.coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
+
+        transforms = [model.rvs_to_transforms.get(rv) for rv in model.free_RVs]
+        self.custom_transforms = [
+            rv.name
+            for rv, transform in zip(model.free_RVs, transforms, strict=True)
+            if transform is not None and not _is_default(transform, self.priors[rv.name])
+        ]
+        self._unconstrained = frozen.copy(
+            [
+                rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+                for rv, transform in zip(model.free_RVs, transforms, strict=True)
+            ]
+        )
+        shapes = [shape_of(variable) for variable in self._unconstrained]
+        edges = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
+        self.size = edges[-1]
+        self.slices = dict(zip(self.names, map(slice, edges, edges[1:]), strict=False))
+        self.z = pt.tensor("z", dtype="float64", shape=(self.size,))
+        pieces = {
+            model.rvs_to_values[rv]: (self.z[at].reshape(shape) if shape else self.z[at.start]).astype(
+                model.rvs_to_values[rv].dtype
+            )
+            for rv, at, shape in zip(model.free_RVs, self.slices.values(), shapes, strict=True)
+        }
+        constrained = frozen.copy(model.replace_rvs_by_values(model.free_RVs), pieces)
+        self._of_z = {
+            variable: pt.specify_shape(value, variable.type.shape).astype(variable.type.dtype)
+            for variable, value in zip(self.theta.values(), constrained, strict=True)
+        }
+        terms = frozen.copy(model.logp(vars=[*model.free_RVs, *model.potentials], sum=False), pieces)
+        self._prior_elements = dict(zip(self.names, terms, strict=False))
+        self._elements: dict[tuple[str, ...], BatchFormula] = {}
+        self._factors, self._prior_terms = terms, [term.sum() for term in terms]
+        self._draw: dict[str, BatchFormula] = {}
+        self.collected: list[Variable] = []
+        self.collected_values = 0
+
+    def names_in(self, outputs: list[Variable]) -> list[str]:
+        return [variable.name for variable in among(self.theta.values(), outputs)]
+
+    def in_terms_of_z(self, outputs: list[Variable]) -> list[Variable]:
+        return rebuild(outputs, self._of_z)
+
+    @cached_property
+    def log_prior(self) -> Variable:
+        """The log density of z under the analysis prior, given any data already ``collected``."""
+        return stable_density([pt.add(*self._prior_terms, *self.collected, 0.0)])[0]
+
+    @property
+    def written(self) -> list[Variable]:
+        """The prior's factors as PyMC writes them, and the variables, in terms of z. They are quick to compare."""
+        return flatten([*self._factors, *self.collected, *self._of_z.values()])
+
+    def log_prior_factors(self) -> list[Variable]:
+        """Vectors whose entries add up to ``log_prior``."""
+        return stable_density([term.ravel().astype("float64") for term in (*self._factors, *self.collected)])
+
+    def categories(self, name: str) -> int | None:
+        """How many values a Bernoulli or Categorical variable takes."""
+        node = self.priors[name].owner
+        if isinstance(node.op, CategoricalRV):
+            return shape_of(node.op.dist_params(node)[0])[-1]
+        return 2 if isinstance(node.op, BernoulliRV) else None
+
+    def ordered(self, theta: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        return [theta[name] for name in self.names]
+
+    def to_z(self, theta: Mapping[str, np.ndarray]) -> np.ndarray:
+        size = len(theta[self.names[0]])
+        pieces = self._to_z(size, *self.ordered(theta))
+        return np.concatenate([piece.reshape(size, -1) for piece in pieces], axis=1, dtype=float)
+
+    def to_theta(self, z: np.ndarray) -> Values:
+        return dict(zip(self.names, self._to_theta(len(z), z), strict=True))
+
+    def log_prior_terms(self, z: np.ndarray) -> Values:
+        """Each free variable's log density given its parents, and then each Potential."""
+        return dict(zip([*self.names, *self.in_potentials], self._terms(len(z), z), strict=True))
+
+    def log_prior_elements(self, z: np.ndarray, names: list[str]) -> np.ndarray:
+        """The log densities of these variables' independent elements, side by side."""
+        if (key := tuple(names)) not in self._elements:
+            flat = pt.concatenate([self._prior_elements[name].ravel() for name in names])
+            self._elements[key] = BatchFormula([self.z], stable_density([flat]))
+        return self._elements[key](len(z), z)[0]
+
+    def forget_prior(self) -> None:
+        """Drop what was worked out from the prior, after one of its hyperparameters has changed."""
+        for name in ("forward_draws", "prior_precision"):
+            vars(self).pop(name, None)
+
+    def draw(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
+        """Draw one variable forward from its prior, given its parents in ``theta``."""
+        parents = self.parents[name]
+        if name not in self._draw:
+            self._draw[name] = BatchFormula([self.theta[p] for p in parents], [self.priors[name]])
+        return self._draw[name](size, *(theta[p] for p in parents), rng=rng)[0]
+
+    def draws_quickly(self, name: str) -> bool:
+        return name not in self._draw or self._draw[name].vectorised
+
+    @cached_property
+    def probes(self) -> Values:
+        """Unremarkable values, from spread to nearly central, at which to compare graphs."""
+        rng = np.random.default_rng(0)
+        scales = np.array([1.0, 0.5, 0.1, 1e-2, 1e-4])[:, None]
+        z = scales * rng.normal(size=(len(scales), self.size))
+        z[1] = np.abs(z[1])
+        for name in self.discrete:
+            at = self.slices[name]
+            z[:, at] = self.draw(name, len(z), self.to_theta(z), rng).reshape(len(z), -1)
+        return self.to_theta(z)
+
+    @cached_property
+    def forward_draws(self) -> tuple[np.ndarray, list[str]]:
+        """Rough draws of z from the analysis prior, and the variables for which a probe had to stand in."""
+        rng, size = np.random.default_rng(0), 512
+        theta = {name: np.repeat(values[-1:], size, axis=0) for name, values in self.probes.items()}
+        undrawn = []
+        for name in self.names:
+            try:
+                theta[name] = self.draw(name, size, theta, rng)
+            except (NotImplementedError, ValueError):
+                undrawn.append(name)
+        return self.to_z(theta), undrawn
+
+    @cached_property
+    def prior_precision(self) -> np.ndarray:
+        """The inverse squared spread of each entry of z under the analysis prior, or 0 where it is unknown."""
+        z, undrawn = self.forward_draws
+        low, high = np.quantile(np.nan_to_num(z, posinf=1e100, neginf=-1e100), [0.16, 0.84], axis=0)
+        precision = np.divide(4, (high - low) ** 2, out=np.zeros(self.size), where=high > low)
+        for name in undrawn:
+            precision[self.slices[name]] = 0
+        return precision
+
+    @cached_property
+    def _to_z(self) -> BatchFormula:
+        return BatchFormula(list(self.theta.values()), self._unconstrained)
+
+    @cached_property
+    def _to_theta(self) -> BatchFormula:
+        return BatchFormula([self.z], list(self._of_z.values()))
+
+    @cached_property
+    def _terms(self) -> BatchFormula:
+        return BatchFormula([self.z], stable_density(self._prior_terms))
+
+
+def _is_default(transform: Any, prior: Variable) -> bool:
+    default = _default_transform(prior.owner.op, prior)
+    if default is None or transform.name != default.name:
+        return False
+    # An interval's bounds are the distribution's own only where PyMC's function supplies them.
+    return getattr(getattr(transform, "args_fn", None), "__name__", "") != "bounds_fn"

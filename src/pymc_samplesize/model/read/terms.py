@@ -1,0 +1,270 @@
+"""The likelihood of observed variables as a function of a tile of rows."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pytensor.graph import Variable
+from pytensor.tensor.random.basic import NormalRV
+
+from pymc_samplesize.model.graph.resize import resize, value_constants
+from pymc_samplesize.model.graph.to_numpy import BatchFormula
+from pymc_samplesize.model.graph.tools import among, flatten, rebuild, same_graphs, shape_of
+from pymc_samplesize.model.read.frozen import stable_density
+from pymc_samplesize.model.read.parameters import Parameters, Values
+
+TILE = 64
+_MOST_GUESSES = 40
+
+
+@dataclass(frozen=True)
+class Observed:
+    """An observed variable at the template's size. Other observed variables see it as ``stand_in``."""
+
+    name: str
+    rv: Variable
+    stand_in: Variable
+    values: np.ndarray
+    axis: int = 0
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        op = self.rv.owner.op
+        return self.values.shape[: self.values.ndim - getattr(op, "ndim_supp", 0)]
+
+
+class LikelihoodTerm:
+    """Observed variables that share their rows. All arrays have the row first, after any batch axis.
+
+    A term whose rows cannot be separated is ``whole``: its tile is one row that holds everything.
+
+    Attributes
+    ----------
+    inputs, outcomes : list of Variable
+        What a tile's covariates and observed values stand in as.
+    columns : list of ndarray
+        The template's covariates, one array for each of ``inputs``.
+    origins : list of (Variable, int or None)
+        The constant of the template that each column comes from, and the axis of its rows.
+    written : Variable
+        ``factors`` as PyMC writes them, which are quick to make and compare.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        observed: Sequence[Observed],
+        axes: Mapping[Variable, int | None],
+        whole: bool,
+    ) -> None:
+        self.parameters, self.observed, self.whole = parameters, observed, whole
+        self.names = [each.name for each in observed]
+        self.tile = 1 if whole else TILE
+        self.template_rows = 1 if whole else observed[0].values.shape[observed[0].axis]
+        self.origins = list(axes.items())
+        self.columns = [_rows_first(constant.data, axis) for constant, axis in self.origins]
+        self._axes = [None if whole else each.axis for each in observed]
+        self.template_outcomes = [_rows_first(o.values, a) for o, a in zip(observed, self._axes, strict=True)]
+        self.inputs = [self._tile_of(column) for column in self.columns]
+        self.outcomes = [self._tile_of(values) for values in self.template_outcomes]
+
+        originals = [*self.origins, *zip((each.stand_in for each in observed), self._axes, strict=True)]
+        self._as_written = {
+            old: tile[0] if axis is None else pt.moveaxis(tile, 0, axis)
+            for (old, axis), tile in zip(originals, [*self.inputs, *self.outcomes], strict=True)
+        }
+        rvs = [each.rv for each in observed]
+        if whole:
+            self._rvs = rebuild(rvs, self._as_written)
+        else:
+            self._rvs = resize(rvs, self._as_written, {self.template_rows: TILE}, observed[0].axis)
+        values = [self._as_written[each.stand_in] for each in observed]
+        [self.written] = flatten([_by_row(self._rvs, values, self._axes[0])])
+
+    @cached_property
+    def factors(self) -> Variable:
+        """The log likelihood of each row or, in a whole term, of each outcome."""
+        return stable_density([self.written])[0]
+
+    @cached_property
+    def logp(self) -> Variable:
+        """The log likelihood of each row."""
+        return pt.specify_shape(self.factors.sum(keepdims=True) if self.whole else self.factors, (self.tile,))
+
+    def same_as(self, other: "LikelihoodTerm") -> bool:
+        return same_graphs([self.written], self._arguments, [other.written], other._arguments)
+
+    def _tile_of(self, column: np.ndarray) -> Variable:
+        return pt.tensor(dtype=column.dtype.name, shape=(self.tile, *column.shape[1:]))
+
+    def log_likelihood(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
+        """Each row's log likelihood, for a batch of tiles."""
+        return self._logp(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
+
+    def draw(self, theta: Values, inputs: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+        """Simulate the outcomes of a batch of tiles."""
+        values = self.parameters.ordered(theta)
+        return self._draw(len(values[0]), *values, *inputs, rng=rng)
+
+    @property
+    def values_per_row(self) -> int:
+        return sum(y[0].size for y in self.template_outcomes)
+
+    @property
+    def censored(self) -> bool:
+        return isinstance(self._rvs[0].owner.op, CensoredRV)
+
+    def is_event(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
+        """Which rows of a censored variable lie strictly between their bounds."""
+        return self._event(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether a row's outcome is one Normal number."""
+        [first, *others] = self.outcomes
+        return not (self.whole or others) and first.ndim == 1 and isinstance(self._rvs[0].owner.op, NormalRV)
+
+    def mean_and_sd(self, theta: Values, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Of a Normal outcome, for a batch of tiles."""
+        values = self.parameters.ordered(theta)
+        return self._mean_and_sd(len(values[0]), *values, *inputs)
+
+    @cached_property
+    def _mean_and_sd(self) -> BatchFormula:
+        node = self._rvs[0].owner
+        by_row = [pt.broadcast_to(x, (self.tile,)) for x in node.op.dist_params(node)]
+        return BatchFormula([*self.parameters.theta.values(), *self.inputs], by_row)
+
+    @property
+    def is_count(self) -> bool:
+        """Whether a row's outcome is one whole number."""
+        [first, *others] = self.outcomes
+        return not (self.whole or others) and first.ndim == 1 and not first.dtype.startswith("float")
+
+    @property
+    def _arguments(self) -> list[Variable]:
+        return [*self.parameters.theta.values(), *self.inputs, *self.outcomes]
+
+    @cached_property
+    def _logp(self) -> BatchFormula:
+        return BatchFormula(self._arguments, [self.logp])
+
+    @cached_property
+    def _event(self) -> BatchFormula:
+        _, lower, upper = self._rvs[0].owner.inputs
+        value = self._as_written[self.observed[0].stand_in]
+        return BatchFormula(self._arguments, [(value > lower) & (value < upper)])
+
+    @cached_property
+    def _draw(self) -> BatchFormula:
+        drawn: dict[Variable, Variable] = {}
+        for rv, outcome, axis in zip(self._rvs, self.outcomes, self._axes, strict=True):
+            [draw] = rebuild([rv], drawn)
+            rows = draw[None] if axis is None else pt.moveaxis(draw, axis, 0)
+            drawn[outcome] = pt.specify_shape(rows, outcome.type.shape).astype(outcome.dtype)
+        return BatchFormula([*self.parameters.theta.values(), *self.inputs], list(drawn.values()))
+
+
+def _rows_first(array: np.ndarray, axis: int | None) -> np.ndarray:
+    return array[None] if axis is None else np.moveaxis(array, axis, 0)
+
+
+def _by_row(rvs: Sequence[Variable], values: Sequence[Variable], axis: int | None) -> Variable:
+    terms = [pm.logp(rv, value, warn_rvs=False) for rv, value in zip(rvs, values, strict=True)]
+    if axis is None:
+        return pt.concatenate([term.ravel() for term in terms] or [pt.zeros(1)])
+    return sum(term.sum([i for i in range(term.ndim) if i != axis]) for term in terms)
+
+
+def whole_term(parameters: Parameters, observed: Sequence[Observed], inputs: Sequence[Variable] = ()) -> LikelihoodTerm:
+    """The observed variables at their present size, with the constants in ``inputs`` left open."""
+    return LikelihoodTerm(
+        parameters, observed, dict.fromkeys(among(inputs, [each.rv for each in observed])), whole=True
+    )
+
+
+def row_term(
+    parameters: Parameters,
+    observed: Sequence[Observed],
+    known: Sequence[Variable] = (),
+    proven: Sequence[LikelihoodTerm] = (),
+) -> LikelihoodTerm | None:
+    """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template.
+
+    A guess that gives one of the ``proven`` terms again needs no proof.
+    """
+    lengths = {each.batch_shape[each.axis] if each.batch_shape else None for each in observed}
+    rows = lengths.pop()
+    if lengths or rows is None:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        proof = None
+        for axes in itertools.islice(_guesses(observed, rows, known), _MOST_GUESSES):
+            # A wrong guess can fail anywhere in PyTensor, PyMC or the user's own code.
+            try:
+                term = LikelihoodTerm(parameters, observed, axes, whole=False)
+                if any(map(term.same_as, proven)):
+                    return term
+                if (proof := proof or _Proof(parameters, observed)).holds_for(term):
+                    return term
+            except Exception:
+                continue
+    return None
+
+
+def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:
+    """Each way of picking row axes, from the likeliest: the first axis of every constant that fits."""
+    options = {
+        constant: [axis for axis, length in enumerate(constant.data.shape) if length == rows]
+        + ([] if constant in known else [None])
+        for constant in value_constants([each.rv for each in observed])
+        if rows in constant.data.shape and (rows > 1 or constant in known)
+    }
+    first = {constant: axes[0] for constant, axes in options.items()}
+    for changes in range(len(options) + 1):
+        for changed in itertools.combinations(options, changes):
+            for others in itertools.product(*(options[constant][1:] for constant in changed)):
+                guess = first | dict(zip(changed, others, strict=True))
+                yield {constant: axis for constant, axis in guess.items() if axis is not None}
+
+
+class _Proof:
+    """The template's own pointwise log likelihood, which shuffled and repeated rows must reproduce."""
+
+    def __init__(self, parameters: Parameters, observed: Sequence[Observed]) -> None:
+        rng = np.random.default_rng(0)
+        rvs, stand_ins = [each.rv for each in observed], [each.stand_in for each in observed]
+        inputs = list(parameters.theta.values())
+        logp = BatchFormula([*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)]))
+        draws = [BatchFormula([*inputs, *stand_ins], [rv]) for rv in rvs]
+        self.cases = []
+        for i in range(len(parameters.probes[parameters.names[0]])):
+            theta = {name: values[i : i + 1] for name, values in parameters.probes.items()}
+            outcomes = [each.values[None] for each in observed]
+            # Placeholders that are all alike would hide a dependence between rows, so prefer draws.
+            for j, draw in enumerate(draws):
+                try:
+                    outcomes[j] = draw(1, *theta.values(), *outcomes, rng=rng)[0]
+                except (ValueError, NotImplementedError, RuntimeError):
+                    continue
+            expected = logp(1, *theta.values(), *outcomes)[0][0]
+            if np.isfinite(expected).all():
+                by_row = [_rows_first(y[0], each.axis) for y, each in zip(outcomes, observed, strict=True)]
+                self.cases.append((theta, by_row, expected))
+        rows = shape_of(rvs[0])[observed[0].axis]
+        self.rows = rng.permutation(np.resize(rng.permutation(rows), 8 * TILE)).reshape(8, TILE)
+
+    def holds_for(self, term: LikelihoodTerm) -> bool:
+        inputs = [column[self.rows] for column in term.columns]
+        for theta, outcomes, expected in self.cases:
+            tiled = {name: np.repeat(values, len(self.rows), axis=0) for name, values in theta.items()}
+            found = term.log_likelihood(tiled, inputs, [y[self.rows] for y in outcomes])
+            if not np.allclose(found, expected[self.rows], rtol=1e-7, atol=1e-9):
+                return False
+        return bool(self.cases)

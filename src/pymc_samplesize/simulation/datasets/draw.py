@@ -1,0 +1,244 @@
+"""Simulates data sets, row by row or in shorter forms that stand for any number of rows."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymc_samplesize.data.batch import Batch, Tiles, tiled
+from pymc_samplesize.data.generator import SETTLED_ROWS
+from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
+from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.model.read.terms import LikelihoodTerm
+
+_MOST_DISTINCT = 4096
+_LARGEST_SUPPORT = 16
+
+
+@dataclass(frozen=True)
+class Compression:
+    """How data sets are held.
+
+    Attributes
+    ----------
+    thinned : int or None
+        Simulate at most this many rows, and weight them up to n. Two such halves stand for one study.
+    counts_up_to : int or None
+        Tally how often each outcome occurs in each distinct row, which is exact at any n: for outcomes with
+        few possible values and, if this is above 0, for counts below it. Normal outcomes need only two
+        values in each distinct row, which have the mean and variance of them all.
+    """
+
+    thinned: int | None = None
+    counts_up_to: int | None = None
+
+    def support(self, sized: SizedTerm) -> int:
+        """How many outcomes to tally in this term, or 0 to simulate its rows."""
+        if self.counts_up_to is None or not (sized.term.is_count or sized.term.is_normal):
+            return 0
+        support = 2 if sized.term.is_normal else finite_support(sized.term) or self.counts_up_to
+        distinct = sized.source.distinct(sized.rows)
+        if distinct <= _MOST_DISTINCT:
+            return support if distinct * support < sized.rows else 0
+        # A sample of the rows can stand for them all only while it has many for each parameter.
+        return support if sized.rows > SETTLED_ROWS and 100 * sized.term.parameters.size < _MOST_DISTINCT else 0
+
+    def rows(self, sized: SizedTerm) -> int:
+        if support := self.support(sized):
+            return support * min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
+        return min(sized.rows, self.thinned or sized.rows)
+
+    def share_simulated(self, model: SizedModel) -> float:
+        """The share of the study's rows that one thinned half holds: 1 where nothing is thinned."""
+        return min((self.rows(s) / s.rows for s in model.terms if not self.support(s)), default=1.0)
+
+
+@cache
+def finite_support(term: LikelihoodTerm) -> int:
+    """How many values from 0 up the outcome can take, if few. Otherwise 0."""
+    values = np.arange(_LARGEST_SUPPORT + 1)
+    columns = [column[None, :4096] for column in term.columns]
+    logp = _outcome_logp(term, term.parameters.probes, columns, values)
+    possible = (logp > -np.inf).any(axis=(0, 1))
+    complete = np.abs(logsumexp(logp, axis=2)) < 1e-9
+    return int(values[possible].max()) + 1 if complete.any() and not possible[-1] else 0
+
+
+def _by_tile(theta: Values, arrays: list[np.ndarray], tiles: int) -> tuple[Values, list[np.ndarray]]:
+    """Flatten to one tile per item, tile by tile, so that a larger study extends a smaller one's draws."""
+    size = len(next(iter(theta.values())))
+    repeated = {name: np.tile(x, (tiles,) + (1,) * (x.ndim - 1)) for name, x in theta.items()}
+    spread = [np.broadcast_to(x, (size, *x.shape[1:])).swapaxes(0, 1) for x in arrays]
+    return repeated, [x.reshape(-1, *x.shape[2:]) for x in spread]
+
+
+def _by_dataset(flat: np.ndarray, tiles: int) -> np.ndarray:
+    return flat.reshape(tiles, -1, *flat.shape[1:]).swapaxes(0, 1)
+
+
+def _outcome_logp(term: LikelihoodTerm, theta: Values, columns: list[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """The log probability of each value in each row, as (data sets, rows, values)."""
+    rows = columns[0].shape[1] if columns else 1
+    inputs = [tiled(np.repeat(column, len(values), axis=1), term.tile) for column in columns]
+    outcomes = tiled(np.tile(values, rows)[None], term.tile)
+    repeated, flat = _by_tile(theta, [*inputs, outcomes], outcomes.shape[1])
+    logp = _by_dataset(term.log_likelihood(repeated, flat[:-1], flat[-1:]), outcomes.shape[1])
+    return logp.reshape(len(logp), -1)[:, : rows * len(values)].reshape(len(logp), rows, -1)
+
+
+def _tally(
+    sized: SizedTerm, theta: Values, support: int, rng: np.random.Generator, expected_from: int = 0
+) -> tuple[Tiles, np.ndarray]:
+    """Return the tiles, and the data sets in which larger outcomes are too unlikely to occur.
+
+    With ``expected_from``, the tallies are their expectations, in at most that many distinct rows.
+    """
+    term, size = sized.term, len(next(iter(theta.values())))
+    columns, counts = sized.source.weighted(sized.rows, expected_from or _MOST_DISTINCT, size, rng, repeat=False)
+    values = np.arange(support, dtype=term.outcomes[0].dtype)
+    chances = np.nan_to_num(np.exp(_outcome_logp(term, theta, columns, values)))
+    total = chances.sum(axis=2)
+    covered = (counts * (np.abs(1 - total) - 1e-12).clip(0)).sum(axis=1) < 1e-3
+    chances = np.where(total[..., None] > 0, chances / total[..., None], 1 / support)
+    if expected_from:
+        weights = counts[..., None] * chances
+    else:
+        weights = rng.multinomial((counts + rng.random(total.shape)).astype("int64"), chances).astype(float)
+    # An impossible outcome would give NaN derivatives even with no weight.
+    outcomes = np.where(weights > 0, values, values[chances.argmax(axis=2)][..., None])
+    inputs = [tiled(np.repeat(column, support, axis=1), term.tile) for column in columns]
+    weights = tiled(weights.reshape(size, -1), term.tile, zero_padding=True)
+    return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), term.tile)]), covered
+
+
+def _normal_values(
+    term: LikelihoodTerm, theta: Values, columns: list[np.ndarray], standard: np.ndarray, weights: np.ndarray
+) -> Tiles:
+    """Normal outcomes at ``standard`` scores, which like their weights are (data sets or 1, rows, values)."""
+    inputs = [tiled(np.repeat(column, standard.shape[2], axis=1), term.tile) for column in columns]
+    scores = tiled(standard.reshape(len(standard), -1), term.tile)
+    mean, sd = (_by_dataset(x, scores.shape[1]) for x in term.mean_and_sd(*_by_tile(theta, inputs, scores.shape[1])))
+    return Tiles(tiled(weights.reshape(len(weights), -1), term.tile, zero_padding=True), inputs, [mean + sd * scores])
+
+
+def _normal_pairs(sized: SizedTerm, theta: Values, rng: np.random.Generator) -> Tiles:
+    size = len(next(iter(theta.values())))
+    columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
+    counts = np.floor(counts + rng.random((size, counts.shape[1])))[..., None]
+    centre = rng.normal(size=counts.shape) / np.sqrt(counts.clip(1))
+    spread = np.sqrt(2 * rng.standard_gamma((counts - 1).clip(0) / 2) / counts.clip(1))
+    return _normal_values(sized.term, theta, columns, centre + spread * [-1, 1], counts * [0.5, 0.5])
+
+
+def _drawn(sized: SizedTerm, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
+    term, size = sized.term, len(next(iter(theta.values())))
+    for_rows, for_outcomes, for_dropout = rng.spawn(3)
+    if rows == sized.rows:
+        columns, weights = sized.source.rows(rows, size, for_rows), sized.source.seen(rows, size, for_dropout)
+    else:
+        columns, weights = sized.source.weighted(sized.rows, rows, size, for_rows, repeat=True)
+    inputs = [tiled(column, term.tile) for column in columns]
+    return drawn_at(term, theta, tiled(weights, term.tile, zero_padding=True), inputs, for_outcomes)
+
+
+def drawn_at(
+    term: LikelihoodTerm, theta: Values, weights: np.ndarray, inputs: list[np.ndarray], rng: np.random.Generator
+) -> Tiles:
+    outcomes = term.draw(*_by_tile(theta, inputs, weights.shape[1]), rng)
+    return Tiles(weights, inputs, [_by_dataset(y, weights.shape[1]) for y in outcomes])
+
+
+def simulate(model: SizedModel, theta: Values, form: Compression, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+    """Return the data sets, and which of them the form holds faithfully.
+
+    A thinned form gives twice as many: every first half, then every second.
+    """
+    size = len(next(iter(theta.values())))
+    halves = 2 if form.share_simulated(model) < 1 else 1
+    both = np.tile(np.arange(size), halves)
+    terms, faithful = [], np.ones(size, bool)
+    for sized, stream in zip(model.terms, rng.spawn(len(model.terms)), strict=True):
+        rows = form.rows(sized)
+        if form.support(sized) and sized.term.is_normal:
+            tiles = _normal_pairs(sized, theta, stream)
+        elif support := form.support(sized):
+            tiles, covered = _tally(sized, theta, support, stream)
+            faithful &= covered
+        elif rows < sized.rows:
+            terms.append(_drawn(sized, {name: x[both] for name, x in theta.items()}, rows, stream))
+            continue
+        else:
+            tiles = _drawn(sized, theta, rows, stream)
+        terms.append(tiles.take(both) if halves > 1 else tiles)
+    return Batch(terms, np.arange(len(both))), faithful
+
+
+def _expected_support(term: LikelihoodTerm, counts_up_to: int) -> int:
+    return 3 if term.is_normal else (finite_support(term) or counts_up_to) if term.is_count else 0
+
+
+def expected_rows(sized: SizedTerm, least: int = 512, counts_up_to: int = 0) -> int:
+    """How many rows ``expected_data`` holds for this term."""
+    rows = max(least // 16 if sized.term.whole else least, 6 * sized.term.parameters.size)
+    if support := _expected_support(sized.term, counts_up_to):
+        return support * min(sized.source.distinct(sized.rows), rows)
+    return rows + (rows == sized.rows)
+
+
+def expected_data(
+    model: SizedModel, theta: Values, rng: np.random.Generator, least: int = 512, counts_up_to: int = 0
+) -> tuple[Batch, np.ndarray]:
+    """Weighted rows whose sums estimate the expected squared score, and which data sets they hold faithfully.
+
+    Outcomes with few values are summed over, and Normal ones take a Gauss-Hermite rule. Others are drawn.
+    """
+    size = len(next(iter(theta.values())))
+    terms, faithful = [], np.ones(size, bool)
+    for sized in model.terms:
+        rows, support = expected_rows(sized, least, counts_up_to), _expected_support(sized.term, counts_up_to)
+        if sized.term.is_normal:
+            columns, counts = sized.source.weighted(sized.rows, rows // 3, size, rng, repeat=False)
+            nodes = np.tile(np.sqrt(3) * np.array([-1, 0, 1]), (1, counts.shape[1], 1))
+            terms.append(_normal_values(sized.term, theta, columns, nodes, counts[..., None] * [1, 4, 1] / 6))
+        elif support:
+            tiles, covered = _tally(sized, theta, support, rng, expected_from=rows // support)
+            terms.append(tiles)
+            faithful &= covered
+        else:
+            terms.append(_drawn(sized, theta, rows, rng))
+    return Batch(terms, np.arange(size)), faithful
+
+
+def row_log_likelihoods(model: SizedModel, theta: Values, data: Batch) -> np.ndarray:
+    """Of every term's rows side by side, as (data sets, rows), for data simulated row by row."""
+    found = []
+    for sized, tiles in zip(model.terms, data.terms, strict=True):
+        repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+        logp = sized.term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
+        by_dataset = _by_dataset(logp, tiles.count)
+        found.append(np.where(tiles.weights > 0, by_dataset, 0).reshape(len(by_dataset), -1)[:, : sized.rows])
+    return np.concatenate(found, axis=1)
+
+
+def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) -> dict[str, float]:
+    """The mean number of rows that are not censored, for each censored variable."""
+    events = {}
+    for sized in model.terms:
+        if sized.term.censored:
+            tiles = _drawn(sized, theta, min(sized.rows, 256), rng)
+            repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+            seen = sized.term.is_event(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
+            by_row = _by_dataset(seen.reshape(len(seen), sized.term.tile, -1).sum(axis=2), tiles.count)
+            events[sized.term.names[0]] = float((tiles.weights * by_row).sum(axis=(1, 2)).mean())
+    return events
+
+
+def observed_data(model: SizedModel) -> Batch:
+    """The model's own data, as a batch of one."""
+    terms = []
+    for term in (sized.term for sized in model.terms):
+        weights = tiled(np.ones((1, term.template_rows)), term.tile, zero_padding=True)
+        inputs, outcomes = ([tiled(x[None], term.tile) for x in xs] for xs in (term.columns, term.template_outcomes))
+        terms.append(Tiles(weights, inputs, outcomes))
+    return Batch(terms, np.zeros(1, int))

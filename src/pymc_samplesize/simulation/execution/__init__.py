@@ -1,0 +1,1 @@
+"""Runs the fits, and keeps finished work."""

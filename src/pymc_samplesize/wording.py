@@ -1,0 +1,25 @@
+"""Numbers and names as they appear in messages."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+
+def about(size: float) -> str:
+    """A rough size, to two figures."""
+    if not size < 1e18:
+        return "more than 1e+18"
+    rounded = float(f"{max(size, 1):.2g}")
+    return f"about {rounded:,.0f}" if rounded < 1e9 else f"about {rounded:.1e}"
+
+
+def listed(names: Sequence[str]) -> str:
+    quoted = [f"'{name}'" for name in names]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
+
+
+def paste_line(values: Mapping[str, np.ndarray | float]) -> str:
+    rounded = np.vectorize(lambda x: float(f"{x:.4g}"), otypes=[float])
+    entries = (f"{json.dumps(name, ensure_ascii=False)}: {rounded(x).tolist()}" for name, x in values.items())
+    return f"    design_prior={{{', '.join(entries)}}}"
