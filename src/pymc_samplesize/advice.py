@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pymc_samplesize.criteria import Assurance, Criterion
-from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.errors import NoVariance, TooFewRows, Unreachable
 from pymc_samplesize.wording import about, listed, paste_line
-
-# A design prior is called vague where it needs this many times the rows that its typical values need.
-VAGUE_RATIO = 4.0
 
 
 def vague_prior(
@@ -51,11 +48,11 @@ def floor(criterion: Criterion, target: str, unit: str, reached: float) -> Unrea
     )
 
 
-def refuse_above_ceiling(criterion: Assurance, labels: Sequence[str], ceilings: np.ndarray) -> None:
-    if (ceiling := ceilings.min()) <= criterion.probability:
+def refuse_above_ceiling(criterion: Criterion, labels: Sequence[str], ceilings: np.ndarray) -> None:
+    if criterion.claim and (ceiling := ceilings.min()) <= criterion.wanted:
         raise Unreachable(
-            f"No n gives an assurance of {criterion.probability:.1%}: its ceiling is {ceiling:.1%}, which is the "
-            f"design prior's chance that {criterion.claim_in_words(labels[int(ceilings.argmin())])}. Ask for less, or "
+            f"No n gives an assurance of {criterion.wanted:.1%}: its ceiling is {ceiling:.1%}, which is the "
+            f"design prior's chance that {criterion.claim.in_words(labels[int(ceilings.argmin())])}. Ask for less, or "
             "state the effect that you want to be able to show with design_prior=."
         )
 
@@ -68,16 +65,16 @@ def over_budget(criterion: Criterion, reached: float) -> str:
     return f"The budget does not meet {criterion!r}. The best {criterion.figure} within it is {reached:.3g}."
 
 
-def no_variance(target: str, where: str) -> ModelError:
-    return ModelError(
+def no_variance(target: str, where: str) -> NoVariance:
+    return NoVariance(
         f"{target} is a ratio whose denominator can be near 0 {where}. Its posterior then has no variance, "
         "though a few draws would give a number. Plan for a log scale or a difference, use an interval "
         "criterion such as ALC, or give a design_prior that keeps the denominator clear of 0."
     )
 
 
-def too_few_rows(n: int, rows: int) -> ValueError:
-    return ValueError(
+def too_few_rows(n: int, rows: int) -> TooFewRows:
+    return TooFewRows(
         f"A subsample of {n:,} rows cannot be drawn from the {rows:,} in data. Use truth= with the values that the "
         "data suggest."
     )

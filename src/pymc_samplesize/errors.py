@@ -1,4 +1,6 @@
-"""The two ways in which planning is refused."""
+"""The ways in which planning is refused."""
+
+import traceback
 
 
 class ModelError(ValueError):
@@ -7,3 +9,45 @@ class ModelError(ValueError):
 
 class Unreachable(ValueError):
     """No sample size up to the limit meets the criterion. The message gives what can be reached."""
+
+
+class OutsideSupport(ModelError):
+    """A true value was stated that the model's prior rules out."""
+
+
+class NoClosedForm(ModelError):
+    """A conjugate family has no exact law under this design prior, though simulation could take it."""
+
+
+class NoLimit(ModelError):
+    """n u² has no finite limit that the Fisher information gives."""
+
+
+class NoVariance(ModelError):
+    """The target's posterior has no variance."""
+
+
+class SizeRefused(ModelError):
+    """The model cannot be built, or cannot be fitted in reasonable time, at this size."""
+
+
+class Unmeasurable(ModelError):
+    """Simulation cannot show whether this criterion holds."""
+
+
+class TooFewRows(ValueError):
+    """A subsample was asked for that is larger than the data."""
+
+
+class Unreliable(ModelError):
+    """Too many studies fail the checks of every engine."""
+
+
+def reraise_if_ours(error: Exception) -> None:
+    """For a handler meant for failures of the user's code or of PyTensor, which must not hide a fault in ours."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_misuse = isinstance(error, TypeError | AttributeError | NameError | KeyError)
+    if isinstance(error, MemoryError) or (
+        is_misuse and frame.f_globals.get("__name__", "").startswith(f"{__package__}.")
+    ):
+        raise error

@@ -1,5 +1,6 @@
 """A study's size as a point with one entry for each thing that can grow, and what it costs."""
 
+import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -108,12 +109,11 @@ class Costing:
     def most(self, name: str, others: Point, budget: float, limit: int) -> int:
         """The largest multiple along one axis that the budget allows, or 0."""
         step = self.multiples[name]
-        low, high = 0, limit // step + 1
-        while high - low > 1:
-            middle = (low + high) // 2
-            point = {axis: others.get(axis, middle * step) for axis in self.axes}
-            low, high = (middle, high) if self(point) <= budget * (1 + 1e-12) else (low, middle)
-        return low * step
+
+        def cost(size: int) -> float:
+            return self({axis: others.get(axis, size) for axis in self.axes})
+
+        return step * bisect.bisect_right(range(step, limit + 1, step), budget * (1 + 1e-12), key=cost)
 
     def refuse_small(self, budget: float) -> None:
         if (least := self(self.multiples)) > budget:

@@ -1,7 +1,9 @@
 """Numbers and names as they appear in messages."""
 
 import json
+import platform
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 
 import numpy as np
 
@@ -23,3 +25,8 @@ def paste_line(values: Mapping[str, np.ndarray | float]) -> str:
     rounded = np.vectorize(lambda x: float(f"{x:.4g}"), otypes=[float])
     entries = (f"{json.dumps(name, ensure_ascii=False)}: {rounded(x).tolist()}" for name, x in values.items())
     return f"    design_prior={{{', '.join(entries)}}}"
+
+
+def versions(*packages: str) -> dict[str, str]:
+    names = ("pymc-samplesize", *packages, "numpy", "scipy")
+    return {name: version(name) for name in names} | {"python": platform.python_version()}

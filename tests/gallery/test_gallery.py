@@ -1,5 +1,7 @@
 """Every kind of model in the gallery, against the truth behind its data and against long NUTS runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import nutpie
 import pymc as pm
@@ -8,9 +10,8 @@ import pytest
 from gallery_models import CASES
 
 import pymc_samplesize as pss
-from pymc_samplesize.designs.simulated import contained
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
-from pymc_samplesize.simulation.execution.block import Simulated
+from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -33,21 +34,19 @@ def test_posteriors_are_calibrated(name):
     error = squares.std("draw") / np.sqrt(512)
     assert (abs(squares.mean("draw") - 1) < 4 * error).all()
     assert tree["sample_stats"]["passed"].mean() > 0.99
+    assert (tree["sample_stats"]["engine"] == case.engine).mean() > 0.9
     assert (tree["sample_stats"]["engine"] != "pymc").mean() > 0.99
 
 
 def our_fits(case, count, repeats):
     """Data sets row by row, by observed variable, and repeated fits of them by the engine that auto picks."""
-    setup = design_of(case)._simulated._setup
+    setup = design_of(case)._simulated.setup
     with contained():
         studies = Studies(setup, Plain(), Progress(False))
         block = studies.block(case.n, 1)
         data, _ = simulate(block.model, block.theta, Compression(), np.random.default_rng(5))
-        at = np.arange(count)
-        samples = [
-            Simulated(data.take(at), at, block.z[at], at * 7919 + key, 1.0, Compression()) for key in range(repeats)
-        ]
-        fits = [block.fit_sample(sample, studies.choice(case.n).rungs, lambda: None) for sample in samples]
+        job, method = block.job(data.take(slice(count))), studies.choice(case.n).method
+        fits = [block.ladder.fit(replace(job, keys=job.keys + key), method) for key in range(repeats)]
     outcomes = {}
     for sized, tiles in zip(block.model.terms, data.terms, strict=True):
         for name, y in zip(sized.term.names, tiles.outcomes, strict=True):

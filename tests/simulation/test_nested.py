@@ -10,7 +10,6 @@ from scipy import integrate, special, stats
 import pymc_samplesize as pss
 import reference_models
 from cluster_quadrature import effect_variances
-from pymc_samplesize.engines.ladder import Rung
 from pymc_samplesize.simulation.datasets.draw import Compression, observed_data, simulate
 from pymc_samplesize.simulation.execution.block import Block
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -21,13 +20,13 @@ EVENTS = np.random.default_rng(0).binomial(3, 0.4, SITES)
 
 
 def block_of(model, n, target="effect", **options):
-    setup = design(model, target, **options)._solver._setup
+    setup = design(model, target, **options)._solver.setup
     return Block(setup, setup.growth.at(n), Plain(), 0)
 
 
 def log_marginal(block, points, nodes):
     start, points = np.zeros((1, SITES)), np.array([points], float)
-    return block.ladder.integral(points, observed_data(block.model), start, np.array([nodes]))[0][0]
+    return block.ladder["nested"].integral(points, observed_data(block.model), start, np.array([nodes]))[0][0]
 
 
 def sites(log_odds):
@@ -57,12 +56,12 @@ def test_an_outcome_that_depends_on_two_effects_is_not_integrated():
     assert np.isnan(log_marginal(rivals, [[0.3, -0.5]], 5)).all()
 
 
-@pytest.mark.parametrize(("rung", "noise"), [(Rung.NESTED, 0.12), (Rung.NESTED_THOROUGH, 0.05)])
+@pytest.mark.parametrize(("rung", "noise"), [("nested", 0.12), ("nested_thorough", 0.05)])
 def test_a_cluster_trial_matches_a_grid(rung, noise):
     block = block_of(reference_models.cluster, 400)
     data = simulate(block.model, block.theta, Compression(), np.random.default_rng(0))[0]
     events = data.terms[0].by_row[-1].reshape(len(data), -1)[:, :400].reshape(-1, 40, 10).sum(axis=2)
-    fits = block.ladder[rung].fit(data, block.z, np.arange(len(data)), lambda: None)
+    fits = block.ladder[rung].fit(block.job(data))
     ratios = (fits.variance[:, 0] / effect_variances(events))[fits.ok]
     assert len(ratios) >= 125
     assert ratios.std() < noise
@@ -80,7 +79,12 @@ def test_plans_use_it_for_more_groups_or_more_rows(grow):
     expected = (0.25 + 1 / 3) * 99.99 if grow else 40 / (40 / 99.99 - 0.25)
     assert plan.n == pytest.approx(expected, rel=0.02, abs=1)
     assert plan.engine == "importance"
-    assert not grow or plan.diagnostics["method"].startswith("nested")
+    assert plan.diagnostics["method"].startswith("nested") == bool(grow)
+    # More rows leave the parameters as they are, so the whole posterior is sampled. Its integral must still agree.
+    block = block_of(model, plan.n, grow=grow)
+    fits = block.fit("nested", 16)
+    assert (fits.engine == "importance").all()
+    assert fits.variance.mean() == pytest.approx(0.01, rel=0.03)
 
 
 def test_a_scale_as_the_target_gets_the_most_points():

@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster
 import pymc_samplesize as pss
 import reference_models
 from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.engines.ladder import EngineLadder
 from pymc_samplesize.simulation.execution.block import Block
 from pymc_samplesize.simulation.execution.memory import Memory
 from pymc_samplesize.simulation.execution.workers import one_blas_thread
@@ -58,8 +58,8 @@ def after_blocks(monkeypatch, count, act):
 
 
 def count_fits(monkeypatch):
-    fit, calls = Block.fit_sample, []
-    monkeypatch.setattr(Block, "fit_sample", lambda self, *given: calls.append(1) or fit(self, *given))
+    fit, calls = EngineLadder.fit, []
+    monkeypatch.setattr(EngineLadder, "fit", lambda *given, **named: calls.append(1) or fit(*given, **named))
     return calls
 
 
@@ -87,10 +87,10 @@ def test_a_process_pool_and_joblib(expected):
 
 @pytest.mark.parametrize("n", [50, 700])
 def test_blocks_fitted_together_give_the_same_bits(n):
-    setup = design(reference_models.negbin)._solver._setup
-    layout, rungs = setup.growth.at(n), [Rung.QUICK, Rung.LONG_CHAINS]
-    apart = [Block(setup, layout, Plain(), i).fit(rungs, count, lambda: None) for i, count in [(0, 128), (3, 50)]]
-    together = Block(setup, layout, Plain(), 0, 3).fit(rungs, 178, lambda: None)
+    setup = design(reference_models.negbin)._solver.setup
+    sized = setup.growth.at(n)
+    apart = [Block(setup, sized, Plain(), i).fit("quick", count) for i, count in [(0, 128), (3, 50)]]
+    together = Block(setup, sized, Plain(), 0, 3).fit("quick", 178)
     np.testing.assert_equal(vars(together), vars(Fits.join(apart)))
 
 

@@ -5,21 +5,21 @@ import pymc as pm
 import pytest
 
 import pymc_samplesize as pss
-from pymc_samplesize.engines.importance.sampler import ImportanceEngine
+from pymc_samplesize.engines.importance.sampler import ImportanceSampler
 from small_models import design, linear, linear_variance
 
 ARMS = np.array([0.0, 1.0])
 
 
 def spoil(monkeypatch, method, change):
-    original = getattr(ImportanceEngine, method)
+    original = getattr(ImportanceSampler, method)
 
     def spoilt(self, *arguments):
         fits = original(self, *arguments)
         change(fits)
         return fits
 
-    monkeypatch.setattr(ImportanceEngine, method, spoilt)
+    monkeypatch.setattr(ImportanceSampler, method, spoilt)
 
 
 def test_a_miscalibrated_engine_is_replaced(monkeypatch):

@@ -76,14 +76,15 @@ def true_values(family: Family, extra: Sequence[Mapping[str, Any]]) -> list[dict
     return [typical | point for point in points]
 
 
-def coverages(
-    family: Family, n: int, points: list[dict[str, float]], prob: float, monitored: bool, count: int, entropy: int
-) -> tuple[list[float], int | None]:
-    """The coverage at each point, and the number of studies behind it, which is None if it is exact."""
+def coverage(
+    family: Family, n: int, truth: Mapping[str, float], prob: float, monitored: bool, count: int, entropy: int
+) -> tuple[float, int | None]:
+    """Also gives the number of studies behind it, which is None if it is exact."""
     if monitored and n > intervals.MOST_WATCHED:
         raise ValueError(f"Continuous watching is followed up to n = {intervals.MOST_WATCHED:,}, not {n:,}.")
     with np.errstate(all="ignore"):
         if isinstance(family, CountFamily):
-            return [intervals.exact_coverage(family, n, x[family.target], prob, monitored) for x in points], None
-        streams = zip(points, np.random.default_rng(entropy).spawn(len(points)), strict=True)
-        return [intervals.simulated_coverage(family, n, x, prob, monitored, count, rng) for x, rng in streams], count
+            return intervals.exact_coverage(family, n, truth[family.target], prob, monitored), None
+        return intervals.simulated_coverage(
+            family, n, truth, prob, monitored, count, np.random.default_rng(entropy)
+        ), count

@@ -144,9 +144,9 @@ def _against_a_region(
         kl = Interval(region.lower, region.upper)
         verdict, method = compare.verdict_of(result.credible, kl, errors), f"multinomial KL region, {when}"
         return dataclasses.replace(result, kl=kl, region=region, verdict=verdict, guarantee="exact", method=method)
-    if likelihood.latent:
+    if functions.latent.names:
         return _not_applicable(
-            result, f"a likelihood region would treat the latent {listed(likelihood.latent)} as fixed"
+            result, f"a likelihood region would treat the latent {listed(functions.latent.names)} as fixed"
         )
     if parameters.size > _MOST_PARAMETERS or len(result.targets) > _MOST_JOINT:
         return _not_applicable(

@@ -1,4 +1,4 @@
-"""Coverage, and KL sample sizes, for a design that simulates."""
+"""True values for coverage, and KL sample sizes, for a design that simulates."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +10,8 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.model.read.likelihood import outcome_of
 from pymc_samplesize.results.coverage import QUANTILES
-from pymc_samplesize.simulation.execution.progress import Progress
-from pymc_samplesize.simulation.looks import at_each_look
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.truths.typical import Typical
 
 _DRAWS = 20_000
@@ -22,7 +21,7 @@ def true_values(setup: Setup, extra: Sequence[Mapping[str, Any]]) -> list[dict[s
     """For each quantile of the target, the most typical values that give it. Group effects stay random."""
     model = setup.growth.first
     typical, parameters = Typical(setup, model), model.functions.parameters
-    draws = typical.prior.draw(_DRAWS, setup.rng(18))
+    draws = typical.prior.draw(_DRAWS, setup.rng(Stream.COVERAGE))
     z = np.nan_to_num(parameters.to_z(draws))
     target, label = model.functions.target(z)[:, 0], setup.labels[0]
     fixed = list(dict.fromkeys([*typical.names, *(set(model.functions.target.depends_on) & set(setup.lasting))]))
@@ -40,16 +39,6 @@ def true_values(setup: Setup, extra: Sequence[Mapping[str, Any]]) -> list[dict[s
     return [*points.values(), *(typical.values | dict(each) for each in extra)]
 
 
-def coverage_at(
-    setup: Setup, n: int, point: Mapping[str, Any], prob: float, looks: int, datasets: int, progress: Progress
-) -> tuple[float, float]:
-    """The target's true value, and the share of studies whose interval holds it at every look."""
-    sizes = np.unique(np.ceil(n * np.arange(1, looks + 1) / looks).astype(int)).tolist()
-    found = at_each_look(setup.varied(point), sizes, datasets, progress)
-    held = np.all([np.abs(results.ranks()[:, 0] - 0.5) <= prob / 2 for results in found], axis=0)
-    return float(found[0].truth.mean()), float(held.mean())
-
-
 def kl_sizes(setup: Setup, criterion: Criterion) -> dict[str, Any] | None:
     """At the design prior's mean of the target, if that determines the mean of an exponential family."""
     model = setup.growth.first
@@ -58,7 +47,7 @@ def kl_sizes(setup: Setup, criterion: Criterion) -> dict[str, Any] | None:
     own_rows = isinstance(source, RowTable) and all(map(np.array_equal, source.columns, model.terms[0].term.columns))
     if setup.simulator or not own_rows or outcome is None or not (sample := mean_sample(functions, outcome)):
         return None
-    z = functions.parameters.to_z(setup.prior(model).draw(4000, setup.rng(19)))
+    z = functions.parameters.to_z(setup.prior(model).draw(4000, setup.rng(Stream.KL_SIZES)))
     value = float(functions.target(z)[:, 0].mean())
     rows = rows_at(outcome, z[:500])
     variance = float(np.mean(rows[3]["sigma"][:, 0] ** 2)) if rows and sample.family == "normal" else None

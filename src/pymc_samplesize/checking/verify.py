@@ -4,11 +4,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_samplesize.engines.base import Choice
+from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics
 from pymc_samplesize.engines.mcmc.pymc_samplers import quietly
 from pymc_samplesize.engines.mcmc.swappable import SwappableModel
 from pymc_samplesize.results.verification import Verification
-from pymc_samplesize.simulation.choice import Choice
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.studies import Studies
@@ -30,10 +31,10 @@ def verify(setup: Setup, choice: Choice | None, n: int, datasets: int, progress:
             break
         block = studies.block(n, index)
         sample = block.sample(min(_AT_ONCE, datasets - len(rows)))
-        fits = block.fit_sample(sample, choice.rungs, progress.tick)
+        job, fits = sample.job, block.ladder.fit(sample.job, choice.method)
         for i in range(len(sample.positions)):
             progress.update("Refitting with pm.sample", len(rows), datasets)
-            pm.set_data(model.data(sample.data, i, sample.start[i]), model=frozen)
+            pm.set_data(model.data(job.data, i, job.start[i]), model=frozen)
             with quietly():
                 trace = pm.sample(
                     model=frozen,
@@ -41,29 +42,18 @@ def verify(setup: Setup, choice: Choice | None, n: int, datasets: int, progress:
                     cores=1,
                     init="adapt_diag",
                     nuts_sampler="pymc",
-                    initvals=model.initial_values(sample.start[i]),
-                    random_seed=int(sample.keys[i]) % 2**31,
+                    initvals=model.initial_values(job.start[i]),
+                    random_seed=int(job.keys[i]) % 2**31,
                     progressbar=False,
                     compute_convergence_checks=False,
                 )
-            draws = functions.target(model.to_z(trace["posterior"], sample.start[i]))[..., :elements]
+            draws = functions.target(model.to_z(trace["posterior"], job.start[i]))[..., :elements]
             diverging = int(trace["sample_stats"].get("diverging", np.zeros(1)).sum())
-            rows.append(
-                (
-                    fits.variance[i, :elements],
-                    draws.var(axis=(0, 1), ddof=1),
-                    *arviz_diagnostics(draws),
-                    diverging,
-                )
-            )
-    columns = dict(
-        zip(
-            ("u2", "u2_reference", "r_hat", "ess", "divergences"),
-            map(np.array, zip(*rows, strict=True)),
-            strict=True,
-        )
-    )
+            r_hat, ess = arviz_diagnostics(draws)
+            rows.append((fits.variance[i, :elements], draws.var(axis=(0, 1), ddof=1), r_hat, ess, diverging))
+    names = "u2", "u2_reference", "r_hat", "ess", "divergences"
+    columns = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
     table = xr.Dataset(
         {name: (("dataset", "target")[: x.ndim], x) for name, x in columns.items()}, {"target": setup.labels}
     )
-    return Verification(n, choice.rung.engine, table)
+    return Verification(n, rung(choice.method).name, table)

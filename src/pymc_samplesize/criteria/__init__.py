@@ -1,10 +1,11 @@
 """Criteria: a statistic of one posterior, and a reduction of its law over studies. They know nothing of engines."""
 
 from pymc_samplesize.criteria.assurance import Assurance
-from pymc_samplesize.criteria.base import Criterion, Law
+from pymc_samplesize.criteria.base import Criterion, Law, expectations_of, first_claim
+from pymc_samplesize.criteria.claims import Claim
 from pymc_samplesize.criteria.custom import Statistic, Together
 from pymc_samplesize.criteria.intervals import ACC, ALC, WOC
-from pymc_samplesize.criteria.variance import APVC, VPVC, Precision, VarianceCriterion
+from pymc_samplesize.criteria.variance import APVC, VPVC, Precision
 
 __all__ = [
     "ACC",
@@ -13,10 +14,12 @@ __all__ = [
     "VPVC",
     "WOC",
     "Assurance",
+    "Claim",
     "Criterion",
     "Law",
     "Precision",
     "Statistic",
     "Together",
-    "VarianceCriterion",
+    "expectations_of",
+    "first_claim",
 ]

@@ -1,6 +1,6 @@
 """The chance of being able to make a claim."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from scipy.special import ndtr, ndtri
 
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria.base import Criterion, Law
+from pymc_samplesize.criteria.claims import SIDES, Claim
 from pymc_samplesize.posteriors.base import Posterior
+from pymc_samplesize.posteriors.expectations import Expectation
 
-_CLAIMS = ("above", "below", "within", "outside")
 _SOFTNESS = 0.25
 
 
@@ -41,10 +42,11 @@ class Assurance(Criterion):
     probability: float = 0.8
     figure = "assurance"
     rises = True
+    reports_chance = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(given := [name for name in _CLAIMS if getattr(self, name) is not None]) != 1:
+        if len(given := [name for name in SIDES if getattr(self, name) is not None]) != 1:
             raise ValueError(f"Give exactly one of above=, below=, within= and outside=, not {given or 'none'}.")
         value = getattr(self, name := given[0])
         if name == "within" or (name == "outside" and np.ndim(value)):
@@ -59,47 +61,21 @@ class Assurance(Criterion):
             raise ValueError("One side of a number always has half the probability, so posterior_prob must exceed 0.5.")
 
     @property
-    def claim(self) -> str:
-        return next(name for name in _CLAIMS if getattr(self, name) is not None)
+    def claim(self) -> Claim:
+        side = next(name for name in SIDES if getattr(self, name) is not None)
+        return Claim(side, tuple(np.ravel(getattr(self, side)).tolist()), self.posterior_prob)
 
     @property
-    def edges(self) -> list[float]:
-        return np.ravel(getattr(self, self.claim)).tolist()
+    def expectations(self) -> tuple[Expectation, ...]:
+        return self.claim.doubts
 
-    def doubt(self, posterior: Posterior) -> np.ndarray:
-        """The posterior probability that the claim is false."""
-        match self.claim, self.edges:
-            case "above", [edge]:
-                return posterior.below(edge)
-            case "below", [edge]:
-                return posterior.above(edge)
-            case "within", [low, high]:
-                return posterior.below(low) + posterior.above(high)
-            case _, [edge]:
-                return np.minimum(posterior.below(edge), posterior.above(edge))
-        return posterior.between(*self.edges)
-
-    def is_true(self, truth: np.ndarray) -> np.ndarray:
-        under, over = truth < self.edges[0] - self._rounding, truth > self.edges[-1] + self._rounding
-        inside = ~(under | over | self._on_edge(truth))
-        return {"above": over, "below": under, "within": inside, "outside": under | over}[self.claim]
-
-    @property
-    def _rounding(self) -> float:
-        # A true value comes back from the unconstrained scale a few digits off.
-        return 1e-12 * max(map(abs, self.edges))
-
-    def _on_edge(self, truth: np.ndarray) -> np.ndarray:
-        return (np.abs(truth[..., None] - self.edges) <= self._rounding).any(axis=-1)
-
-    def ceiling(self, truth: np.ndarray) -> np.ndarray:
-        """The assurance of an endless study, from draws of the true value along the first axis."""
-        by_chance = (1 - self.posterior_prob) * (2 if isinstance(self.outside, float) else 1)
-        return np.mean(self.is_true(truth) + by_chance * self._on_edge(truth), axis=0)
+    def doubted(self, posterior_prob: float) -> "Assurance":
+        return replace(self, posterior_prob=posterior_prob)
 
     # The log of the statistic is minus the claim's Normal score, in which a fit's noise is about even.
     def statistic(self, posterior: Posterior) -> np.ndarray:
-        return np.exp(ndtri(self.doubt(posterior).clip(1e-300, 1 - 1e-15)))
+        doubt = np.min([posterior.expect(each) for each in self.expectations], axis=0)
+        return np.exp(ndtri(doubt.clip(1e-300, 1 - 1e-15)))
 
     @property
     def bound(self) -> float:
@@ -111,7 +87,7 @@ class Assurance(Criterion):
 
     @property
     def landmarks(self) -> list[float]:
-        return [*self.edges, float(np.mean(self.edges))]
+        return [*self.claim.edges, float(np.mean(self.claim.edges))]
 
     def shortfall(self, law: Law) -> np.ndarray:
         """The score that most studies reach, plus the allowance for their luck, grows as the root of n."""
@@ -132,9 +108,11 @@ class Assurance(Criterion):
     def wanted(self) -> float:
         return self.probability
 
-    def claim_in_words(self, target: str) -> str:
-        edges = " to ".join(f"{edge:g}" for edge in self.edges)
-        return f"{target} is {'on one side of' if isinstance(self.outside, float) else self.claim} {edges}"
+    def statistic_label(self, target: str) -> str:
+        return f"Posterior probability that {self.claim.in_words(target)}"
+
+    def figure_label(self, target: str) -> str:
+        return f"Chance of showing that {self.claim.in_words(target)}"
 
     def goal_in_words(self, target: str) -> str:
-        return f"the posterior probability that {self.claim_in_words(target)} exceeds {100 * self.posterior_prob:g}%"
+        return f"the posterior probability that {self.claim.in_words(target)} exceeds {100 * self.posterior_prob:g}%"

@@ -1,13 +1,15 @@
 """What every criterion is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from pymc_samplesize.criteria.claims import Claim
 from pymc_samplesize.posteriors.base import Posterior
+from pymc_samplesize.posteriors.expectations import Expectation
 
 
 class Law(Protocol):
@@ -35,13 +37,40 @@ class Criterion(ABC):
     target : str or list of str, optional
         Those of the design's targets that it applies to. By default, all.
     figure : str
-        What ``achieved`` gives, which ``rises`` or falls as the study grows.
+        What ``achieved`` gives, which ``rises`` or falls as the study grows. Plots call its goal ``symbol``.
+    is_variance : bool
+        Whether the statistic is the posterior variance, which has closed-form laws and suits a discrete target.
+    reports_chance : bool
+        Whether ``figure`` is the share of studies that meet the goal, and so not on the statistic's scale.
+    kinds : dict
+        Every subclass by name, for reading saved plans.
     """
 
     _: KW_ONLY
     target: str | Sequence[str] | None = None
     figure: ClassVar[str]
     rises: ClassVar[bool] = False
+    symbol: ClassVar[str] = "Goal"
+    is_variance: ClassVar[bool] = False
+    reports_chance: ClassVar[bool] = False
+    kinds: ClassVar[dict[str, type["Criterion"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Criterion.kinds[cls.__name__] = cls
+
+    @classmethod
+    def without_goal(cls) -> Self:
+        """An instance for asking what a size achieves, where the goal's number plays no part."""
+        raise TypeError(f"criterion must be one criterion, such as pss.VPVC(eps=0.1), not {cls!r}.")
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**settings)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What is printed and saved."""
+        return {f.name: getattr(self, f.name) for f in sorted(fields(self), key=lambda f: bool(f.kw_only)) if f.repr}
 
     def __post_init__(self) -> None:
         names = [self.target] if isinstance(self.target, str) else self.target
@@ -59,6 +88,35 @@ class Criterion(ABC):
 
     @abstractmethod
     def goal_in_words(self, target: str) -> str: ...
+
+    def statistic_label(self, target: str) -> str:
+        """For the axis of a plot."""
+        return f"{self.figure.capitalize()} of {target}"
+
+    def figure_label(self, target: str) -> str:
+        return self.statistic_label(target)
+
+    @property
+    def expectations(self) -> tuple[Expectation, ...]:
+        """Those that ``statistic`` reads with ``posterior.expect``."""
+        return ()
+
+    @property
+    def claim(self) -> Claim | None:
+        """What a study that meets the goal asserts, if that can be true or false."""
+        return None
+
+    def doubted(self, posterior_prob: float) -> "Criterion":
+        """For a criterion with a ``claim``: the goal that a study misses once the claim is less probable than this."""
+        raise NotImplementedError
+
+    def on_average(self) -> "Criterion | None":
+        """The same goal for the posterior variance, but met only on average."""
+        return None
+
+    def for_most_studies(self) -> "Criterion | None":
+        """The same goal for 90% of studies, which needs no moments."""
+        return None
 
     @property
     def share(self) -> float | None:
@@ -143,10 +201,17 @@ class Criterion(ABC):
         return np.where(self.applies_to(labels), self.statistic(posterior), 0.0)
 
     def __repr__(self) -> str:
-        given = [(f.name, getattr(self, f.name)) for f in sorted(fields(self), key=lambda f: bool(f.kw_only)) if f.repr]
         shown = (
             f"{name}={x:g}" if type(x) is float else f"{name}={x!r}"
-            for name, x in given
+            for name, x in self.settings.items()
             if x is not None and x is not False
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def expectations_of(criteria: Iterable[Criterion]) -> tuple[Expectation, ...]:
+    return tuple(dict.fromkeys(each for criterion in criteria for each in criterion.expectations))
+
+
+def first_claim(criteria: Iterable[Criterion]) -> tuple[Criterion, Claim] | None:
+    return next(((each, each.claim) for each in criteria if each.claim), None)

@@ -1,9 +1,11 @@
 """A user's own statistic, and several goals as one."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 
 from pymc_samplesize import arguments
@@ -57,6 +59,23 @@ class Statistic(Criterion):
         own = getattr(self.function, "__name__", "<lambda>")
         object.__setattr__(self, "name", self.name or ("the statistic" if own == "<lambda>" else own))
 
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(_not_saved, **settings)
+
+    def __reduce__(self) -> tuple:
+        # The function is usually a lambda, which plain pickle refuses.
+        return _unpickled, (type(self), cloudpickle.dumps(self.function), self.settings)
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+    def for_most_studies(self) -> Self:
+        return replace(self, k=0, probability=0.9)
+
+    def statistic_label(self, target: str) -> str:
+        return f"{self.name} of {target}"
+
     def statistic(self, posterior: Posterior) -> np.ndarray:
         values = np.asarray(self.function(posterior), dtype=float)
         if values.shape != posterior.mean.shape:
@@ -91,6 +110,14 @@ class Statistic(Criterion):
 
     def goal_in_words(self, target: str) -> str:
         return f"{self.name} of {target} is below {self.limit:g}"
+
+
+def _not_saved(posterior: Posterior) -> np.ndarray:
+    raise ValueError("A file keeps a statistic's name and values, and not its function. Write that again.")
+
+
+def _unpickled(kind: type[Statistic], function: bytes, settings: Mapping[str, Any]) -> Statistic:
+    return kind(cloudpickle.loads(function), **settings)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,7 @@
 """Goals for a credible interval."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -29,6 +30,16 @@ class IntervalCriterion(Criterion):
 class LengthCriterion(IntervalCriterion):
     kind: str = field(default="hdi", kw_only=True)
     figure = "length"
+
+    @classmethod
+    def without_goal(cls) -> Self:
+        return cls(1.0)
+
+    def for_most_studies(self) -> "WOC":
+        return WOC(self.length, self.level, 0.9, kind=self.kind, target=self.target)
+
+    def statistic_label(self, target: str) -> str:
+        return f"Length of the interval of {target}"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +122,9 @@ class ACC(IntervalCriterion):
 
     def shown(self, statistic: np.ndarray) -> np.ndarray:
         return 1 - statistic
+
+    def statistic_label(self, target: str) -> str:
+        return f"Posterior probability of {target} within a length of {self.length:g}"
 
     def goal_in_words(self, target: str) -> str:
         return f"an interval of length {self.length:g} holds {100 * self.level:g}% of the posterior of {target}"

@@ -1,6 +1,7 @@
 """Goals for the posterior standard deviation u."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +16,12 @@ class VarianceCriterion(Criterion):
     _: KW_ONLY
     relative: bool = False
     figure = "eps"
+    symbol = "ε"
+    is_variance = True
+
+    @classmethod
+    def without_goal(cls) -> Self:
+        return cls(1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,6 +48,15 @@ class VarianceCriterion(Criterion):
 
     def shown(self, statistic: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(statistic, 0))
+
+    def on_average(self) -> "APVC":
+        return APVC(self.eps, relative=self.relative, target=self.target)
+
+    def for_most_studies(self) -> "Precision":
+        return Precision(self.eps, relative=self.relative, target=self.target)
+
+    def statistic_label(self, target: str) -> str:
+        return f"Posterior SD u of {target}{', over its mean' if self.relative else ''}"
 
     def goal_in_words(self, target: str) -> str:
         limit = f"{100 * self.eps:g}% of its posterior mean" if self.relative else f"{self.eps:g}"

@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.table import RowTable
 
 type Draw = Callable[[int, np.random.Generator], list[np.ndarray]]
 
-# From this size on, fresh rows vary so little between studies that one large table stands for them.
-SETTLED_ROWS = 2**14
 _TABLE_ROWS = 2**17
 
 
@@ -31,12 +30,12 @@ class RowGenerator:
         return self
 
     def distinct(self, n: int) -> int:
-        return self._table.distinct(n) if n > SETTLED_ROWS else n
+        return self._table.distinct(n) if n > tuning.SETTLED_ROWS else n
 
     def weighted(
         self, n: int, most: int, datasets: int, rng: np.random.Generator, *, repeat: bool
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        if n > SETTLED_ROWS and not repeat:
+        if n > tuning.SETTLED_ROWS and not repeat:
             return self._table.weighted(n, most, datasets, rng, repeat=False)
         rows = most if repeat else min(n, most)
         return self.rows(rows, datasets, rng), np.full((1, rows), n / rows)

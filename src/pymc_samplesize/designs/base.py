@@ -1,25 +1,51 @@
-"""The calls that size and simulate a study. Like all public calls, they check their arguments and ask a solver."""
+"""The public calls of every design. They check their arguments, ask a solver, and label what it gives."""
 
-import copy
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pymc_samplesize import arguments
-from pymc_samplesize.designs.core import Criteria, several
-from pymc_samplesize.designs.safety import SafetyCalls
-from pymc_samplesize.designs.trials import TrialCalls
+from pymc_samplesize.criteria import VPVC, Assurance, Criterion, Precision
+from pymc_samplesize.designs import safety, sequential
+from pymc_samplesize.designs.grid import Grid
+from pymc_samplesize.designs.planning import make_plan
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.results import characteristics, labelled
+from pymc_samplesize.results.asymptotics import Asymptotics
+from pymc_samplesize.results.coverage import DATASETS, Coverage
 from pymc_samplesize.results.plan import Plan
-from pymc_samplesize.search.solver import Request, Solver
+from pymc_samplesize.results.sequential import Sequential
+from pymc_samplesize.search import effect
+from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
+from pymc_samplesize.search.stopping import StoppingRule
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from pymc_samplesize.results.verification import Verification
 
-class BaseDesign(SafetyCalls, TrialCalls):
+type Criteria = Criterion | Sequence[Criterion]
+type Sizes = int | Sequence[int] | np.ndarray
+
+
+def one(criterion: Any) -> Criterion:
+    if not isinstance(criterion, Criterion):
+        raise TypeError(f"criterion must be one criterion, such as pss.VPVC(eps=0.1), not {criterion!r}.")
+    return criterion
+
+
+def several(criteria: Any) -> tuple[Criterion, ...]:
+    if isinstance(criteria, list | tuple) and criteria:
+        return tuple(dict.fromkeys(map(one, criteria)))
+    return (one(criteria),)
+
+
+class BaseDesign:
     """A planned study whose size is still open."""
+
+    _solver: Solver
+    _notes: Sequence[str] = ()
 
     def sample_size(
         self,
@@ -59,18 +85,9 @@ class BaseDesign(SafetyCalls, TrialCalls):
             raise ValueError("A budget needs a cost. To limit n itself, pass cost=1.")
         limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
         budget = None if budget is None else arguments.positive("budget", budget)
-        plan = self._finished(self._solver.plan(Request(several(criterion), *limits, cost, budget, multiple_of)))
-        return dataclasses.replace(plan, makers={**plan.makers, "design": lambda: self._using(plan.makers["solver"]())})
+        return make_plan(self, Request(several(criterion), *limits, cost, budget, multiple_of))
 
-    def _finished(self, plan: Plan) -> Plan:
-        return plan
-
-    def _using(self, solver: Solver) -> Self:
-        other = copy.copy(self)
-        other._solver = solver
-        return other
-
-    def precision(self, n: int | Sequence[int] | np.ndarray, *, datasets: int | None = None) -> "xr.Dataset":
+    def precision(self, n: Sizes, *, datasets: int | None = None) -> "xr.Dataset":
         """Give the mean and SD of the posterior variance u² over studies, at each size.
 
         Parameters
@@ -86,7 +103,9 @@ class BaseDesign(SafetyCalls, TrialCalls):
             ``u2_mean``, ``u2_sd``, ``u2_mean_se`` and ``u2_sd_se`` over ``n``, and over ``target`` where
             that has several elements.
         """
-        return self._solver.precision(arguments.each(arguments.count, "n", n), arguments.datasets(datasets))
+        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        figures = np.array([self._solver.moments(size, datasets) for size in sizes])
+        return labelled.precision_table(sizes, self._solver.labels, figures)
 
     def simulate(self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
         """Simulate and fit studies of size ``n``.
@@ -105,7 +124,8 @@ class BaseDesign(SafetyCalls, TrialCalls):
             posterior ``mean`` and ``variance`` in ``posterior_summary``; diagnostics in ``sample_stats``.
             Where the two priors agree, ``prior_sbc`` holds the ranks for ``arviz.plot_ecdf_pit``.
         """
-        return self._given(truth).simulate(arguments.count("n", n), arguments.count("datasets", datasets))
+        n, solver = arguments.count("n", n), self._given(truth)
+        return labelled.simulation_tree(n, solver.samples([n], arguments.count("datasets", datasets))[0], solver)
 
     def study(self, n: int, index: int = 0, *, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
         """Give the study at ``index`` of ``simulate(n, truth=truth)`` in full, for ArviZ.
@@ -117,3 +137,302 @@ class BaseDesign(SafetyCalls, TrialCalls):
             so large that a sample of rows stood for it gets new rows at the same true values.
         """
         return self._given(truth).study(arguments.count("n", n), arguments.count("index", index, 0))
+
+    def operating_characteristics(
+        self,
+        n: Sizes,
+        criterion: Criteria,
+        *,
+        truth: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        datasets: int | None = None,
+    ) -> "xr.Dataset":
+        """Give the error rates of a study of size ``n``, under the design prior or at fixed true values.
+
+        Parameters
+        ----------
+        n : int or sequence of int
+        criterion : Criterion or list of them
+            Only its goal for one study counts, and not its ``probability`` or ``k``.
+        truth : dict, optional
+            True values by name. Variables left out are drawn from the design prior.
+        prob : float
+            Of the equal-tailed interval whose coverage is given.
+        datasets : int, optional
+            By default 4,096, or fewer on the slower engines, and 100,000 for a closed form.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``assurance``, the chance of meeting the goal; the ``bias`` and ``rmse`` of the posterior mean; and
+            ``coverage``. For an ``Assurance`` also its ``ceiling``; ``power`` and ``false_positive_rate``, which are
+            the chance of the claim where it is true and where it is false; and among studies that make it, the share
+            of ``false_claims``, the ``sign_error`` and the ``exaggeration`` of the distance from the threshold.
+            Each has a standard error, such as ``power_se``, and is NaN where no study is of its kind.
+        """
+        import xarray as xr
+
+        sizes, solver, criteria = arguments.each(arguments.count, "n", n), self._given(truth), several(criterion)
+        prob, datasets = arguments.share("prob", prob), arguments.datasets(datasets)
+        tables = [
+            characteristics.at_size(solver, size, criteria, prob, datasets).assign_coords(n=size) for size in sizes
+        ]
+        return xr.concat(tables, "n") if np.ndim(n) else tables[0]
+
+    def achievable(self, n: Sizes, criterion: Criterion | type[Criterion] = VPVC) -> "xr.DataArray":
+        """Give the eps, or the length, level or assurance, that a study of size ``n`` buys.
+
+        Parameters
+        ----------
+        n : int or sequence of int
+        criterion : Criterion, or the class APVC, VPVC, Precision, ALC or WOC
+            The number asked about is ignored, so ``VPVC(1, k=3)`` gives the eps with a margin of 3.
+
+        Returns
+        -------
+        xarray.DataArray
+            For the element that does worst, with the standard error as the coordinate ``se``.
+        """
+        if isinstance(criterion, type) and issubclass(criterion, Criterion):
+            criterion = criterion.without_goal()
+        goal = one(criterion)
+        figures = [self._solver.measure(size, goal) for size in arguments.each(arguments.count, "n", n)]
+        return labelled.estimates(goal.figure, n, figures)
+
+    def smallest_effect(
+        self, n: Sizes, criterion: Assurance, *, vary: str | None = None, datasets: int | None = None
+    ) -> "xr.DataArray":
+        """Give the true value nearest to the threshold at which the claim is made with ``criterion.probability``.
+
+        Parameters
+        ----------
+        n : int or sequence of int
+        criterion : Assurance
+            With ``above``, ``below`` or ``outside``, for which the upper side is given.
+        vary : str, optional
+            The scalar free variable whose value is sought, if that is not the target. The others keep the design prior.
+        datasets : int, optional
+
+        Returns
+        -------
+        xarray.DataArray
+            With the standard error as the coordinate ``se``.
+        """
+        if not isinstance(criterion, Criterion) or criterion.claim is None or criterion.claim.side == "within":
+            raise TypeError(f"A smallest effect needs an Assurance with above=, below= or outside=, not {criterion!r}.")
+        name = effect.varied_name(self._solver, criterion, vary)
+        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        return labelled.estimates(
+            name, n, [effect.smallest(self._given, size, criterion, name, datasets) for size in sizes]
+        )
+
+    def sequential(
+        self,
+        criterion: Criteria,
+        looks: Sizes,
+        *,
+        futility: float | Criterion | None = None,
+        truth: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        datasets: int | None = None,
+    ) -> Sequential:
+        """Simulate a study that stops at the first look at which it meets the goal, or is futile.
+
+        Parameters
+        ----------
+        criterion : Criterion or list of them
+            The study stops when its own posterior meets every goal.
+        looks : sequence of int, or int
+            Rising sizes, or a number of evenly spaced looks that end at the fixed plan's size.
+        futility : float or Criterion, optional
+            Also stop when the posterior probability of an ``Assurance``'s claim falls below this number, or when
+            this criterion's goal is met.
+        truth, prob, datasets
+            As in ``operating_characteristics``. The fixed plan is made under the design prior, whatever ``truth`` is.
+        """
+        rule = StoppingRule(several(criterion), futility, arguments.share("prob", prob), arguments.datasets(datasets))
+        return sequential.sequential(self._given, rule, looks, truth)
+
+    def asymptotics(self) -> Asymptotics:
+        """Give the large-n limit of n u², the instant size that follows from it, and k*.
+
+        It comes from the Fisher information, with no posterior fits.
+
+        Raises
+        ------
+        ModelError
+            If the model is irregular, the target is not identified, or the limit has no finite SD.
+        """
+        return Asymptotics(self._solver.limit())
+
+    def success_rate(
+        self,
+        n: Sizes,
+        eps: float | Sequence[float] | np.ndarray,
+        *,
+        truth: Any = None,
+        data: Any = None,
+        relative: bool = False,
+        datasets: int | None = None,
+    ) -> "xr.DataArray":
+        """Give the chance that a study of size ``n`` has a posterior SD below ``eps``, for every element.
+
+        Parameters
+        ----------
+        n, eps : number or sequence
+        truth : dict or xarray.DataTree, optional
+            True values by name, or posterior draws. By default they come from the design prior.
+        data : array or data frame, optional
+            Real data, from which subsamples of n rows are drawn without replacement. A frame has a column for each
+            observed variable and each ``pm.Data`` covariate. Covariates may be left out if the data have one value
+            for each of the model's own rows.
+        relative : bool
+            Take ``eps`` as a share of the posterior mean.
+        datasets : int, optional
+            How many studies to fit at each size. By default 4,096, or fewer on the slower engines.
+
+        Returns
+        -------
+        xarray.DataArray
+            Over ``n`` and ``eps`` where they are sequences, with the standard error as the coordinate ``se``.
+        """
+        safety.refuse_both(truth, data)
+        goals = [Precision(each, relative=relative) for each in arguments.each(arguments.positive, "eps", eps)]
+        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        solver = self._given(truth, None if data is None else RealData(data, sizes, datasets))
+        rates, errors = np.array([[solver.chance(size, [goal], datasets) for size in sizes] for goal in goals]).T
+        return labelled.success_table(n, eps, rates, errors)
+
+    def sensitivity(
+        self,
+        criterion: Criterion,
+        grid: Mapping[str, Sequence[float] | np.ndarray],
+        *,
+        truth: Any = None,
+        data: Any = None,
+        rtol: float = 0.02,
+        max_n: int = 10**8,
+    ) -> "xr.Dataset":
+        """Plan under each prior of a grid, and give each plan's success rate.
+
+        Parameters
+        ----------
+        criterion : Criterion
+        grid : dict
+            Values of hyperparameters, by name: the model's ``pm.Data``, or keyword arguments of its function. The
+            closed-form classes take their own arguments, or ``prior_mean`` and ``prior_sd`` in place of ``alpha``
+            and ``beta`` (``variance_mean`` and ``variance_sd`` for a Normal). A stated design prior stays as it is.
+        truth, data : optional
+            As in ``success_rate``.
+        rtol, max_n
+            As in ``sample_size``.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``n``, ``n_se``, ``success_rate`` and ``success_se`` over the grid. NaN marks a prior that does not
+            exist, a goal that is out of reach, or an n larger than ``data``.
+        """
+        safety.refuse_both(truth, data)
+        cells = Grid(grid)
+        request = Request((one(criterion),), arguments.share("rtol", rtol), arguments.count("max_n", max_n))
+        return cells.table(
+            [row for some in self._cells(cells) for row in safety.sensitivity(some, request, truth, data)]
+        )
+
+    def coverage(
+        self,
+        n: int,
+        *,
+        truth: Any = None,
+        prob: float = 0.95,
+        monitored: bool = False,
+        datasets: int = DATASETS,
+        tolerance: float = 0.03,
+        looks: int = 10,
+    ) -> Coverage:
+        """Give the frequentist coverage of the equal-tailed credible interval, at several true values.
+
+        The target takes the 10, 30, 50, 70 and 90% quantiles of its design prior, and the rest are typical.
+
+        Parameters
+        ----------
+        n : int
+        truth : dict or list of dict, optional
+            Further true values to try, by name.
+        prob : float
+        monitored : bool
+            Ask that the interval hold the truth all the way to n, as it must if the study may stop at any time.
+        datasets : int
+            Studies at each true value. Discrete conjugate models are exact, and need none.
+        tolerance : float
+            How far below ``prob`` the coverage may fall and still pass.
+        looks : int
+            Closed forms are watched at every size, and other models at this many evenly spaced ones.
+        """
+        n, prob = arguments.count("n", n), arguments.share("prob", prob)
+        if not 0 <= arguments.finite("tolerance", tolerance) < prob:
+            raise ValueError(f"tolerance must be at least 0 and below prob, not {tolerance!r}.")
+        extra: Any = [] if truth is None else [truth] if isinstance(truth, Mapping) else truth
+        if not isinstance(extra, Sequence) or not all(isinstance(each, Mapping) for each in extra):
+            raise TypeError(f"truth must be a dict from names to values, or a list of them, not {truth!r}.")
+        watched = min(n, arguments.count("looks", looks, 2)) if monitored else 1
+        solver, datasets = self._solver, arguments.count("datasets", datasets, 2)
+        if len(solver.labels) > 1:
+            raise ModelError(f"Coverage is for one element at a time. Select one of {solver.labels} with coords=.")
+        found = [solver.coverage(n, point, prob, watched, datasets) for point in solver.spread_of_truths(extra)]
+        values, rates, counts, all_looks = zip(*found, strict=True)
+        return Coverage(solver.labels[0], n, values, rates, counts[0], prob - tolerance, all_looks[0])
+
+    def robustness(self, criterion: VPVC, truth: Mapping[str, Any], *, datasets: int | None = None) -> "xr.Dataset":
+        """Give a VPVC plan's success rate along one true value, and the k* that each value needs.
+
+        Parameters
+        ----------
+        criterion : VPVC
+        truth : dict
+            One scalar variable with a list of values. Others may have one value each, or keep the design prior.
+        datasets : int, optional
+            Studies at each value, by default 512.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``success_rate``, ``success_se`` and ``k_star`` over ``value``. ``pss.plot`` draws it.
+        """
+        return safety.robustness(self._given, one(criterion), truth, arguments.datasets(datasets))
+
+    def transition(
+        self,
+        truth: Mapping[str, Any],
+        eps: Sequence[float],
+        k: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3),
+        *,
+        datasets: int | None = None,
+    ) -> "xr.Dataset":
+        """Give the success rate of VPVC plans at true values, which becomes a step at k* as eps shrinks.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``n``, ``success_rate`` and ``success_se`` over ``eps`` and ``k``, and the attribute ``k_star``.
+            ``pss.plot`` draws it.
+        """
+        axes = {"eps": arguments.each(arguments.positive, "eps", eps), "k": arguments.each(arguments.finite, "k", k)}
+        return safety.transition(self._given, truth, axes, arguments.datasets(datasets))
+
+    def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:
+        """The solver for these true values, or for subsamples of these data."""
+        return self._solver.given(safety.stated(truth), data)
+
+    def _cells(self, grid: Grid) -> Iterator[Sequence[Solver | None]]:
+        """A solver for each cell whose prior exists, in batches that can be used side by side."""
+        raise NotImplementedError
+
+    def _verify(self, solution: Solution, datasets: int) -> "Verification":
+        raise ValueError("This plan has no PyMC model, which verify needs. Make it with pss.Design(model, target).")
+
+    def _using(self, solver: Solver) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _solver=solver)
+        return other

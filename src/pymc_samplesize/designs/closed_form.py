@@ -1,5 +1,6 @@
 """Designs whose sample sizes are exact. They need neither PyMC nor JAX."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import arguments
@@ -7,12 +8,16 @@ from pymc_samplesize.checking import conjugate as checks
 from pymc_samplesize.conjugate.families.base import Family
 from pymc_samplesize.conjugate.families.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.families.exponential import Exponential
+from pymc_samplesize.conjugate.families.hyperparameters import with_hyperparameters
 from pymc_samplesize.conjugate.families.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.conjugate.families.poisson import Poisson
 from pymc_samplesize.conjugate.families.subsamples import observations
 from pymc_samplesize.designs.base import BaseDesign
-from pymc_samplesize.designs.exact import ExactSolver, by_name, with_exact_design
+from pymc_samplesize.designs.exact.solver import ExactSolver
+from pymc_samplesize.designs.exact.stated import by_name, with_exact_design
+from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.results.check import Check
+from pymc_samplesize.search.solver import Solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,6 +29,10 @@ class ClosedFormDesign(BaseDesign):
     def __init__(self, family: Family, design_prior: Any, random_seed: arguments.Seed):
         self._family = with_exact_design(family, by_name(family, design_prior))
         self._solver = ExactSolver(self._family, arguments.entropy(random_seed))
+
+    def _cells(self, grid: Grid) -> Iterator[Sequence[Solver | None]]:
+        families = (with_hyperparameters(self._family, cell) for cell in grid)
+        yield [ExactSolver(family, self._solver.entropy) if family else None for family in families]
 
     def check(self, data: Any, *, prob: float = 0.95, monitored: bool = False, n: int | None = None) -> Check:
         """Set the exact credible interval for these observations beside the KL region. See ``pss.check``."""

@@ -3,39 +3,41 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
-import numpy as np
+import cloudpickle
 import pymc as pm
 import xarray as xr
 
 from pymc_samplesize import arguments
+from pymc_samplesize.checking.verify import verify
 from pymc_samplesize.conjugate.families.base import Family
-from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.base import BaseDesign
-from pymc_samplesize.designs.describe import described
-from pymc_samplesize.designs.exact import ExactSolver
+from pymc_samplesize.designs.exact.solver import ExactSolver
 from pymc_samplesize.designs.grid import Grid
-from pymc_samplesize.designs.recipe import Recipe
-from pymc_samplesize.designs.simulated import SimulatedSolver, contained
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.designs.safety import stated
+from pymc_samplesize.designs.simulated.describe import described
+from pymc_samplesize.designs.simulated.recipe import Recipe
+from pymc_samplesize.designs.simulated.solution import SimulatedSolution
+from pymc_samplesize.designs.simulated.solver import SimulatedSolver
+from pymc_samplesize.engines.ladder import engine_names
+from pymc_samplesize.errors import ModelError, NoClosedForm
 from pymc_samplesize.model.grow.choice import GrowthOptions, pilot_rows, size_names
 from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
-from pymc_samplesize.model.read.frozen import FrozenModel, live_data
+from pymc_samplesize.model.read.frozen import FrozenModel, live_data, shared_data
 from pymc_samplesize.model.read.observed import refuse_other_data
 from pymc_samplesize.model.read.recognise import Recognised, recognise, recognise_each
 from pymc_samplesize.model.read.targets import TargetSpec
-from pymc_samplesize.results.plan import Plan
-from pymc_samplesize.search.solver import Request, Solver
+from pymc_samplesize.results.verification import Verification
+from pymc_samplesize.search.solver import RealData, Solution, Solver
 from pymc_samplesize.simulation.datasets.custom import Simulator
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
+from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
-
-ENGINES = ("auto", "exact", "importance", "hmc", "pymc")
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,8 @@ class Design(BaseDesign):
         batch_size: int = 256,
         checkpoint: str | os.PathLike | None = None,
     ) -> None:
-        if engine not in ENGINES:
-            raise ValueError(f"engine must be one of {ENGINES}, not {engine!r}.")
-        self._notes: list[str] = []
+        if engine not in (engines := ("auto", "exact", *engine_names())):
+            raise ValueError(f"engine must be one of {engines}, not {engine!r}.")
         self._bambi = model if is_bambi(model) else None
         after_pilot = isinstance(design_prior, _AfterPilot)
         priors = [
@@ -150,7 +151,16 @@ class Design(BaseDesign):
         entropy = folder.seed(entropy) if folder and random_seed is None else entropy
         options = GrowthOptions(grow, covariates, censoring, arms, dropout, after_pilot)
         self._recipe = Recipe(
-            model, target, coords, options, priors, simulator, "auto" if engine == "exact" else engine, entropy, folder
+            model,
+            target,
+            coords,
+            options,
+            priors,
+            simulator,
+            "auto" if engine == "exact" else engine,
+            entropy,
+            folder,
+            shared_data(model),
         )
         self._workers = (
             None if executor is None else RemoteExecutor(executor),
@@ -236,59 +246,59 @@ class Design(BaseDesign):
         with contained():
             setup = recipe.setup(*self._workers, live)
             rows = pilot_rows(setup.growth.first) if isinstance(model, pm.Model) and not recipe.priors else 0
-            return SimulatedSolver(
-                setup, rows, self._progressbar, partial(described, recipe, setup.growth.axes), live or {}
-            )
+            solver = SimulatedSolver(setup, rows, self._progressbar, partial(described, recipe, setup.growth.axes))
+            solver.check_that_it_simulates()
+        return solver
 
-    def _finished(self, plan: Plan) -> Plan:
-        verify = {"verify": lambda n, count: self._simulated.verify(None, n, count)}
-        return dataclasses.replace(plan, notes=(*plan.notes, *self._notes), makers=verify | dict(plan.makers))
+    def __getstate__(self) -> bytes:
+        """A model holds functions that plain pickle refuses. A copy has no executor, and compiles afresh."""
+        return cloudpickle.dumps(vars(self) | {"_workers": (None, 1)})
 
-    def _given(self, truth: Any) -> Solver:
+    def __setstate__(self, state: bytes) -> None:
+        with contained():
+            vars(self).update(pickle.loads(state))
+
+    def _verify(self, solution: Solution, datasets: int) -> Verification:
+        if isinstance(solution, SimulatedSolution):
+            solver, choice = solution.solver, solution.choice
+        else:
+            solver, choice = self._simulated, None
+        with solver.working() as progress:
+            return verify(solver.setup, choice, solution.n, datasets, progress)
+
+    def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:
+        if self._bambi is not None and data and (hasattr(data.rows, "columns") or isinstance(data.rows, Mapping)):
+            bambi = BambiModel(self._bambi, with_covariates=True)
+            return self._simulating(bambi.model).given(None, replace(data, rows=bambi.data(data.rows)))
         if self._bambi is not None and isinstance(truth, xr.DataTree):
             truth = BambiModel(self._bambi, with_covariates=False).design_prior(truth)
-        if self._exact and not self._only_exact and isinstance(truth, Mapping):
-            # A closed form may lack these true values, which simulation can still take.
-            with suppress(ModelError):
-                if not isinstance(truth, xr.DataTree):
-                    (solver := self._exact.given(truth)).family.require_exact()
-                    return solver
-            return self._simulated.given(truth)
-        return super()._given(truth)
-
-    def _success_rate(
-        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        solver = self._solver
-        if self._bambi is not None and (hasattr(data, "columns") or isinstance(data, Mapping)):
-            bambi = BambiModel(self._bambi, with_covariates=True)
-            solver, data = self._simulating(bambi.model), bambi.data(data)
-        elif self._bambi is not None and truth is not None:
-            truth = BambiModel(self._bambi, with_covariates=False).design_prior(truth)
+        if self._exact is None or self._only_exact:
+            return super()._given(truth, data)
         try:
-            return solver.success_rate(sizes, goals, truth, data, datasets)
-        except ModelError:
-            if solver is not self._exact or truth is None or self._only_exact:
-                raise
-        return self._simulated.success_rate(sizes, goals, truth, data, datasets)
+            solver = self._exact.given(stated(truth), data)
+            solver.family.require_exact()
+        except NoClosedForm:
+            return self._simulated.given(truth, data)
+        return solver
 
-    def _sensitivity(self, request: Request, grid: Grid, truth: Any, data: Any) -> list[Sequence[float]]:
+    def _cells(self, grid: Grid) -> Iterator[Sequence[Solver | None]]:
         model, target = self._recipe.model, self._recipe.target
-        is_reallocated = self._solver is not (self._exact or self._simulated)
-        if (
-            is_reallocated
-            or self._recipe.options.after_pilot
-            or (not isinstance(model, pm.Model) and len(size_names(model)) > 1)
-        ):
+        is_function, is_reallocated = (
+            not isinstance(model, pm.Model),
+            self._solver is not (self._exact or self._simulated),
+        )
+        if is_reallocated or self._recipe.options.after_pilot or (is_function and len(size_names(model)) > 1):
             raise ModelError("sensitivity is for a new study with one size. Make a design for each prior instead.")
-        if not isinstance(model, pm.Model):
+        if is_function:
             try:
                 inspect.signature(model).bind(1, **grid.axes)
             except TypeError as error:
                 raise ModelError(f"The model function does not take the grid's {list(grid.axes)}: {error}") from error
-        live = live_data(model, list(grid.axes)) if isinstance(model, pm.Model) else {}
+        live = {} if is_function else live_data(model, list(grid.axes))
         if self._exact and all(found := recognise_each(model, target, self._stated, grid)):
-            return self._exact.across([each.family for each in found if each], request, truth, data)
-        if live:
-            return self._simulating(model, live).sensitivity(request, grid, truth, data)
-        return [self._simulating(partial(model, **cell)).cell(request, truth, data) for cell in grid]
+            yield [ExactSolver(each.family, self._exact.entropy, each.observed) for each in found if each]
+        elif live:
+            solver = self._simulating(model, live)
+            yield from ([solver.using(solver.setup.set_hyperparameters(live, cell))] for cell in grid)
+        else:
+            yield from ([self._simulating(partial(model, **cell))] for cell in grid)

@@ -36,4 +36,8 @@ class Grid:
         import xarray as xr
 
         figures = np.array(rows, dtype=float).T.reshape(len(FIELDS), *map(len, self.axes.values()))
-        return xr.Dataset({name: (list(self.axes), x) for name, x in zip(FIELDS, figures, strict=True)}, self.axes)
+        return xr.Dataset(
+            {name: (list(self.axes), x) for name, x in zip(FIELDS, figures, strict=True)},
+            self.axes,
+            {"kind": "sensitivity"},
+        )

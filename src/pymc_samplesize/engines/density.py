@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from pymc_samplesize.data.batch import Batch, Tiles
+from pymc_samplesize.errors import reraise_if_ours
 from pymc_samplesize.model.graph.to_jax import compiler_options, to_jax, with_live
 from pymc_samplesize.model.read.functions import ModelFunctions
-from pymc_samplesize.model.read.latent import Centring, find_centring
+from pymc_samplesize.model.read.latent import Centring
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 
 MANY = 12
@@ -49,6 +50,7 @@ class _Kernel:
                     self._values_per_call = sum(math.prod(x.shape) for x in lowered.out_info)
                     self._compiled = lowered.compile(compiler_options())
                 except Exception as error:
+                    reraise_if_ours(error)
                     raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
             return self._compiled
 
@@ -178,7 +180,7 @@ class Density:
     @cached_property
     def centring(self) -> tuple[Centring, Callable[[jax.Array], Sequence[jax.Array]]]:
         """The group effects, and their locations and log scales as a JAX function of z."""
-        found = find_centring(self._functions)
+        found = self._functions.latent.centring
         return found, to_jax([self._functions.parameters.z], found.graphs)
 
     def compile(self, *, points: bool) -> None:

@@ -1,16 +1,15 @@
-"""What an engine leaves behind, and the protocol that each one satisfies."""
+"""What an engine is asked to fit, and what it leaves behind."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Protocol
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from pymc_samplesize.data.batch import Batch
+from pymc_samplesize.posteriors.expectations import Expectation
 from pymc_samplesize.posteriors.tabulated import SCORES, Tabulated
 
-ENGINE_NAMES = ("importance", "hmc", "pymc")
-SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "quantiles")
+SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "quantiles", "expectations")
 _DIAGNOSTICS = ("roughness", "mixing", "ess", "pareto_k", "r_hat")
 
 
@@ -28,16 +27,18 @@ class Fits:
         The posterior probability below the target's value at the start, which is normally the truth.
     quantiles : ndarray
         Two estimates of the target's quantiles less its mean. See ``engines.quantiles``.
+    expectations : ndarray
+        Two independent estimates of each that the job asked for, as (data sets, elements, expectations, 2).
     ok : ndarray
         Whether the fit passed its checks. The other entries mean nothing where it did not.
     roughness : ndarray
         How far the posterior is from its Laplace approximation, which gives 0. NaN for Markov chains.
     mixing : ndarray
         The autocorrelation time of the slowest parameter, as a share of one chain's length.
-    height : ndarray
-        The log evidence from importance sampling, or the mean log density along Markov chains.
+    log_evidence, mean_log_density : ndarray
+        The first from importance sampling, and the second along Markov chains.
     engine : ndarray
-        The position in ``ENGINE_NAMES``.
+        The name of the engine.
     """
 
     mean: np.ndarray
@@ -46,10 +47,12 @@ class Fits:
     mean_noise: np.ndarray
     rank: np.ndarray
     quantiles: np.ndarray
+    expectations: np.ndarray
     ok: np.ndarray
     roughness: np.ndarray
     mixing: np.ndarray
-    height: np.ndarray
+    log_evidence: np.ndarray
+    mean_log_density: np.ndarray
     engine: np.ndarray
     ess: np.ndarray
     pareto_k: np.ndarray
@@ -57,14 +60,16 @@ class Fits:
     divergences: np.ndarray
 
     @classmethod
-    def blank(cls, datasets: int, targets: int, *, engine: str = "importance") -> "Fits":
+    def blank(cls, datasets: int, targets: int, expectations: int, engine: str) -> "Fits":
         summaries = {name: np.full((datasets, targets), np.nan) for name in SUMMARIES}
         summaries["quantiles"] = np.full((datasets, targets, 2, len(SCORES)), np.nan, "float32")
+        summaries["expectations"] = np.full((datasets, targets, expectations, 2), np.nan)
         return cls(
             **summaries,
             ok=np.zeros(datasets, bool),
-            height=np.full(datasets, np.nan),
-            engine=np.full(datasets, ENGINE_NAMES.index(engine), "int8"),
+            log_evidence=np.full(datasets, np.nan),
+            mean_log_density=np.full(datasets, np.nan),
+            engine=np.full(datasets, engine, "U16"),
             **{name: np.full(datasets, np.nan, "float32") for name in _DIAGNOSTICS},
             divergences=np.zeros(datasets, "int32"),
         )
@@ -83,7 +88,7 @@ class Fits:
         for f in fields(self):
             getattr(self, f.name)[positions] = getattr(other, f.name)
 
-    def posterior(self, half: int = 0) -> Tabulated:
+    def posterior(self, half: int = 0, expectations: Sequence[Expectation] = ()) -> Tabulated:
         """The best estimate, or with ``half`` of -1 or 1, the two between which the fit's own noise shows."""
         # The halves of the mean and of the variance are unrelated, so pair them either way in turn.
         turns = 1 - 2 * (np.arange(len(self))[:, None] % 2)
@@ -94,7 +99,19 @@ class Fits:
             chosen = self.quantiles[:, :, (1 + half) // 2] if half else self.quantiles.mean(axis=2)
             return chosen + (self.mean - mean)[..., None]
 
-        return Tabulated(mean, variance, offsets)
+        taken = self.expectations[..., (1 + half) // 2] if half else self.expectations.mean(axis=3)
+        return Tabulated(mean, variance, offsets, {each: taken[..., i] for i, each in enumerate(expectations)})
+
+    def take_expectations(self, job: "FitJob", draws: np.ndarray, weights: np.ndarray) -> None:
+        """From the target's draws, as (data sets, 2, draws, elements), in two independent halves."""
+        if not job.expectations:
+            return
+        own = replace(self, **{name: getattr(self, name)[:, : job.elements] for name in SUMMARIES})
+        weights = weights / weights.sum(axis=2, keepdims=True)
+        for half, sign in enumerate((-1, 1)):
+            given = draws[:, half, :, : job.elements], weights[:, half], own.posterior(sign)
+            for i, expectation in enumerate(job.expectations):
+                self.expectations[:, : job.elements, i, half] = expectation.estimate(*given)
 
     def set_from_halves(self, means: np.ndarray, variances: np.ndarray, share: float = 1.0) -> None:
         """Average two independent estimates along axis 1. ``share`` of their disagreement is noise."""
@@ -103,14 +120,38 @@ class Fits:
         self.noise = share * (variances[:, 0] - variances[:, 1]) ** 2 / 4
 
 
-class Engine(Protocol):
-    name: str
+@dataclass(frozen=True)
+class FitJob:
+    """Data sets to fit, each from its ``start``, with random numbers that depend on its key alone.
 
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        """Fit each data set from its ``start``, with random numbers that depend on its key alone.
+    Attributes
+    ----------
+    truth : ndarray
+        The target at each start. Its first ``elements`` columns are the target's own, and the rest its denominators.
+    weights : ndarray
+        How much each data set counts in an average.
+    tick : callable
+        A slow engine calls it now and then. It raises if the work has been called off.
+    """
 
-        A slow engine calls ``tick`` now and then, which raises if the work has been called off.
-        """
+    data: Batch
+    start: np.ndarray
+    keys: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+    elements: int
+    expectations: tuple[Expectation, ...] = ()
+    tick: Callable[[], None] = lambda: None
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, at: np.ndarray | slice) -> "FitJob":
+        arrays = {name: getattr(self, name)[at] for name in ("start", "keys", "truth", "weights")}
+        return replace(self, data=self.data.take(at), **arrays)
+
+    def blank(self, engine: str) -> Fits:
+        return Fits.blank(len(self), self.truth.shape[1], len(self.expectations), engine)
 
 
 def random_bits(keys: np.ndarray, stream: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,121 +1,93 @@
-"""The engines of one functions, from the fastest to the most general. Each is compiled when first used."""
+"""The engines from the fastest to the most general, and how one is chosen."""
 
-import threading
-from enum import IntEnum, auto
-from functools import cached_property
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
 import numpy as np
 
-from pymc_samplesize.engines.density import MANY, Density, NotDifferentiable
-from pymc_samplesize.engines.fits import Engine
-from pymc_samplesize.engines.importance.modes import MultiStartEngine, Starts
-from pymc_samplesize.engines.importance.sampler import CAREFUL, LEAN, MORE_POINTS, QUICK, THOROUGH, ImportanceEngine
-from pymc_samplesize.engines.nested.engine import NestedEngine
-from pymc_samplesize.engines.nested.integral import Integral, group_effects
+from pymc_samplesize.engines.base import Choice, Engine, Trial
+from pymc_samplesize.engines.checks import unreliable
+from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.density import NotDifferentiable
+from pymc_samplesize.engines.fits import FitJob, Fits
+from pymc_samplesize.engines.importance.engine import Careful, Lean, Quick, SeveralModes, Thorough
+from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
+from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
+from pymc_samplesize.engines.nested.engine import Nested, NestedQuick, NestedThorough
+from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.functions import ModelFunctions
-from pymc_samplesize.model.read.latent import find_centring
 
-if TYPE_CHECKING:
-    from pymc_samplesize.engines.mcmc.hmc_kernel import HMCKernel
+LADDER: list[type[Engine]] = [
+    Lean,
+    Quick,
+    Careful,
+    Thorough,
+    SeveralModes,
+    NestedQuick,
+    Nested,
+    NestedThorough,
+    ShortChains,
+    LongChains,
+    PyMCEngine,
+]
 
-# Dense Hessians cost too much beyond this.
-_MOST_PARAMETERS = 1000
+
+def engine_names() -> list[str]:
+    return list(dict.fromkeys(kind.name for kind in LADDER))
 
 
-class Rung(IntEnum):
-    LEAN = auto()
-    QUICK = auto()
-    CAREFUL = auto()
-    THOROUGH = auto()
-    SEVERAL_MODES = auto()
-    NESTED_QUICK = auto()
-    NESTED = auto()
-    NESTED_THOROUGH = auto()
-    SHORT_CHAINS = auto()
-    LONG_CHAINS = auto()
-    PYMC = auto()
-
-    @property
-    def is_nested(self) -> bool:
-        return Rung.NESTED_QUICK <= self <= Rung.NESTED_THOROUGH
-
-    @property
-    def engine(self) -> str:
-        return "importance" if self < Rung.SHORT_CHAINS else "hmc" if self < Rung.PYMC else "pymc"
+def rung(method: str) -> type[Engine]:
+    """The engine with this method, or else the first with this name."""
+    return next(kind for key in ("method", "name") for kind in LADDER if getattr(kind, key) == method)
 
 
 class EngineLadder:
-    """``density`` is None where JAX cannot serve, and ``obstacle`` then says why."""
+    """The engines of one model."""
 
     def __init__(self, functions: ModelFunctions) -> None:
-        self.functions, self.obstacle = functions, ""
-        self.density: Density | None = None
-        self._engines: dict[Rung, Engine] = {}
-        self._lock = threading.Lock()
+        self.model = CompiledModel(functions)
+
+    def __getitem__(self, method: str) -> Engine:
+        return self.model.once(rung(method))
+
+    def choose(self, trial: Trial, least: Choice | None) -> Choice:
+        """The first engine that suits, from the one asked for or from ``least``, which failed checks called for."""
+        first = least.method if least else trial.asked
+        kinds = LADDER if first == "auto" else LADDER[LADDER.index(rung(first)) :]
+        if trial.groups_grow:
+            kinds = sorted(kinds, key=lambda kind: not kind.for_groups)
+        resort = next((kind for kind in kinds if kind.last_resort and kind.name == trial.asked), None)
         try:
-            if functions.parameters.size > _MOST_PARAMETERS:
-                raise NotDifferentiable(f"it has more than {_MOST_PARAMETERS:,} parameters")
-            self.density = Density(functions)
+            for kind in kinds:
+                if resort and kind.name != trial.asked:
+                    return Choice(resort.method, f"it was asked for, though most fits went on to {kind.name}")
+                if kind.on_demand and (first == "auto" or kind is not rung(first)):
+                    continue
+                if reason := self[kind.method].suits(trial):
+                    return least if least and least.method == kind.method else Choice(kind.method, reason)
         except NotDifferentiable as error:
-            self.obstacle = str(error)
+            if trial.asked != "auto":
+                raise ModelError(
+                    f'The {trial.asked} engine needs JAX, which cannot fit this model: {error}. Use engine="auto".'
+                ) from error
+            general = next(kind for kind in kinds if not (kind.needs_jax or kind.on_demand))
+            return Choice(general.method, f"JAX cannot fit this model: {error}")
+        raise unreliable(trial.n, trial.fits(kinds[-1].method, 4), self.model.functions.target.name)
 
-    @cached_property
-    def starts(self) -> Starts:
-        parameters = self.functions.parameters
-        z = parameters.forward_draws[0]
-        return Starts(parameters, np.nan_to_num(z, posinf=0, neginf=0))
-
-    def __getitem__(self, rung: Rung) -> Engine:
-        with self._lock:
-            if rung not in self._engines:
-                self._engines[rung] = self._make(rung)
-            return self._engines[rung]
-
-    def multi_start(self, starts: int) -> MultiStartEngine:
-        return MultiStartEngine(self.importance(Rung.CAREFUL), self.starts, starts)
-
-    def importance(self, rung: Rung) -> ImportanceEngine:
-        careful = MORE_POINTS if self.has_many_plain_parameters else CAREFUL
-        stages = {Rung.LEAN: LEAN, Rung.QUICK: QUICK, Rung.CAREFUL: careful, Rung.THOROUGH: THOROUGH}[rung]
-        return ImportanceEngine(self._need_density(), self.functions.target, stages)
-
-    @cached_property
-    def integral(self) -> Integral | None:
-        at = group_effects(self.functions) if self.density else None
-        return Integral(self._need_density(), self.functions, at) if at else None
-
-    @cached_property
-    def has_many_plain_parameters(self) -> bool:
-        """Group effects do not count: their funnel can hide from a few points."""
-        if self.functions.parameters.size <= MANY:
-            return False
-        centring = find_centring(self.functions)
-        return not (centring.centred | centring.scaled).any()
-
-    def _need_density(self) -> Density:
-        if self.density is None:
-            raise NotDifferentiable(self.obstacle)
-        return self.density
-
-    # BlackJAX and nutpie take a second each to import, which most plans can save.
-    def _make(self, rung: Rung) -> Engine:
-        if rung == Rung.PYMC:
-            from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
-
-            return PyMCEngine(self.functions)
-        if rung >= Rung.SHORT_CHAINS:
-            from pymc_samplesize.engines.mcmc.hmc import EFFORTS, HMCEngine
-
-            return HMCEngine(self._kernel, self._need_density(), self.functions, EFFORTS[rung - Rung.SHORT_CHAINS])
-        if rung.is_nested:
-            if self.integral is None:
-                raise NotDifferentiable("it has no group effects to integrate out")
-            return NestedEngine(self.integral, self.functions, (QUICK, MORE_POINTS, THOROUGH)[rung - Rung.NESTED_QUICK])
-        return self.multi_start(25) if rung == Rung.SEVERAL_MODES else self.importance(rung)
-
-    @cached_property
-    def _kernel(self) -> "HMCKernel":
-        from pymc_samplesize.engines.mcmc.hmc_kernel import HMCKernel
-
-        return HMCKernel(self._need_density())
+    def fit(self, job: FitJob, method: str, *, fall_back: bool = True) -> Fits:
+        """Each data set by ``method``, or else by the first of its fallbacks whose checks it passes."""
+        first = rung(method)
+        kind, fits = first, job.blank(first.name)
+        pending = np.flatnonzero(np.isfinite(job.start).all(axis=1))
+        while len(pending):
+            job.tick()
+            # A kernel that only this engine needs can still fail to compile, and the next may do without it.
+            with suppress(NotDifferentiable):
+                tried = self[kind.method].fit(job.take(pending))
+                usable = tried.ok | ((tried.variance > 0).all(axis=1) & kind.keeps_doubtful)
+                fits[pending[usable]] = tried[usable]
+                fits.ok[pending] &= kind is first or first.trusts_fallback
+                pending = pending[~tried.ok]
+            if not (fall_back and kind.fallback):
+                break
+            kind = rung(kind.fallback)
+        return fits

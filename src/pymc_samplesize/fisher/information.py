@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.special import ndtri
 
+from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.density import Density
 from pymc_samplesize.engines.newton import inverse_root, made_positive
@@ -14,15 +15,13 @@ from pymc_samplesize.laws.simulated import SimulatedLaw
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.targets import Target
-from pymc_samplesize.posteriors.exact import Student
+from pymc_samplesize.posteriors.exact import JointNormal
 from pymc_samplesize.simulation.datasets.draw import expected_data, expected_rows
 
 _SIZES = np.geomspace(1, 1e18, 73)
 _ROWS_AT_ONCE = 2**20
 _GOLDEN = (5**0.5 - 1) / 2
 LOW_COUNTS = 24
-# The drift above which the rows held too few events to measure the score.
-RARE = 0.2
 
 
 @dataclass
@@ -93,7 +92,9 @@ class FisherPrediction:
         functions, self._labels = model.functions, model.functions.target.labels
         self.size = lru_cache(maxsize=8)(self._size)
         found = information(model, density, theta, rng)
-        if any(sized.term.is_count for sized in model.terms) and len(rare := np.flatnonzero(found.drift > RARE)):
+        if any(sized.term.is_count for sized in model.terms) and len(
+            rare := np.flatnonzero(found.drift > tuning.RARE_DRIFT)
+        ):
             # Counts that are nearly all 0 must be summed over, as draws would miss the events.
             summed = information(model, density, {name: x[rare] for name, x in theta.items()}, rng, 64, LOW_COUNTS)
             exact = np.isfinite(summed.unit).all(axis=(1, 2))
@@ -121,15 +122,17 @@ class FisherPrediction:
         axes = root @ directions
         self._learnt = np.where(learnt > 1e-13 * learnt[:, -1:], learnt, 0)
         self._known = np.einsum("bji,bjk,bki->bi", axes, prior, axes, optimize=True).clip(0) + 1e-300
-        self._loads = (axes.mT @ target_gradient(functions.target, z)) ** 2
+        self._loads = axes.mT @ target_gradient(functions.target, z)
+        squares = self._loads**2
         # Rounding leaves a trace of an identified target in the directions that nothing informs.
-        self._loads[(self._learnt == 0)[..., None] & (self._loads < 1e-14 * self._loads.sum(1, keepdims=True))] = 0
+        self._loads[(self._learnt == 0)[..., None] & (squares < 1e-14 * squares.sum(1, keepdims=True))] = 0
 
     def statistic(self, criterion: Criterion, n: float, *, lucky: bool = False) -> np.ndarray:
         """With ``lucky``, the posterior mean misses the truth by a standard Normal number of its SDs."""
-        variance = np.einsum("bi,bit->bt", 1 / (n * self._learnt + self._known), self._loads)
-        luck = ndtri((np.arange(len(variance)) + 0.5) * _GOLDEN % 1)[:, None] if lucky else 0
-        values = criterion.values(Student(self.truth + luck * np.sqrt(variance), variance), self._labels)
+        root, mean = self._loads / np.sqrt(n * self._learnt + self._known)[..., None], self.truth
+        if lucky:
+            mean = mean + ndtri((np.arange(len(mean)) + 0.5) * _GOLDEN % 1)[:, None] * np.linalg.norm(root, axis=1)
+        values = criterion.values(JointNormal(mean, root), self._labels)
         return np.nan_to_num(values, nan=np.inf, posinf=np.inf)
 
     def law(self, criterion: Criterion, n: float) -> SimulatedLaw:

@@ -16,6 +16,7 @@ from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 
 _GROUP, _CHUNK = 32, 512
 _FIRST, _MOST = 1024, 32_768
@@ -39,7 +40,7 @@ class SimulatedLimit:
         strata = self._screen.strata(VPVC(1.0), self._screen.model.n if self._v.units else 1e12, measurable=True)
 
         def chunk(effort: int, first: int) -> tuple:
-            rng = self._setup.rng(10, effort, first)
+            rng = self._setup.rng(Stream.LIMIT, effort, first)
             theta, weights = strata.draw(self._prior, _CHUNK, rng)
             return *self._v(theta, rng, effort), weights
 
@@ -72,14 +73,14 @@ class SimulatedLimit:
 
     def _largest(self, theta: Values, effort: int, key: int = 0) -> np.ndarray:
         """The largest element of v. Variables that ``theta`` leaves out follow from the design prior."""
-        rng = self._setup.rng(11, effort, key)
+        rng = self._setup.rng(Stream.LIMIT_POINTS, effort, key)
         with np.errstate(all="ignore"):
             full = self._prior.draw(len(next(iter(theta.values()))), rng, theta)
             return self._v(full, rng, effort)[0].max(axis=1)
 
     def at(self, truth: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
-            theta = self._prior.with_values(truth).draw(1000, self._setup.rng(12))
+            theta = self._prior.with_values(truth).draw(1000, self._setup.rng(Stream.LIMIT_TRUTHS))
         theta = {name: theta[name] for name in self._setup.lasting}
         if all((x == x[:1]).all() for x in theta.values()):
             return self._largest({name: x[:8] for name, x in theta.items()}, 32).mean(keepdims=True)
@@ -88,7 +89,10 @@ class SimulatedLimit:
     @cached_property
     def _draws(self) -> Values:
         with np.errstate(all="ignore"):
-            pieces = [self._prior.draw(10_000, self._setup.rng(13, i)) for i in range(10 if self._is_quick else 1)]
+            pieces = [
+                self._prior.draw(10_000, self._setup.rng(Stream.LIMIT_BOX, i))
+                for i in range(10 if self._is_quick else 1)
+            ]
         return {name: np.concatenate([each[name] for each in pieces]).astype(float) for name in self._names}
 
     @property
@@ -154,7 +158,7 @@ class SimulatedLimit:
         """Bring values onto their constraints, such as a simplex. Those that cannot be become typical."""
         parameters, size = self._parameters, len(next(iter(theta.values())))
         with np.errstate(all="ignore"):
-            z = parameters.to_z(self._prior.draw(size, self._setup.rng(14), theta))
+            z = parameters.to_z(self._prior.draw(size, self._setup.rng(Stream.LIMIT_CONSTRAINTS), theta))
             back = parameters.to_theta(z)
         fine = np.isfinite(z).all(axis=1)
         typical = self._screen.typical.values

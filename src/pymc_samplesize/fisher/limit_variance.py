@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.engines.density import Density
-from pymc_samplesize.errors import ModelError
-from pymc_samplesize.fisher.information import LOW_COUNTS, RARE, information, target_gradient
+from pymc_samplesize.errors import NoLimit
+from pymc_samplesize.fisher.information import LOW_COUNTS, information, target_gradient
 from pymc_samplesize.fisher.unit_information import Units
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
@@ -44,7 +45,7 @@ class LimitVariance:
         elif not model and not any(sized.term.whole for sized in self.model.terms):
             self.model = growth.at(_REFERENCE_SIZE)
         if not self.units and self.model.functions is not growth.first.functions:
-            self._density = setup.ladder(self.model).density or density
+            self._density = setup.ladder(self.model).model.density or density
         self.prior = setup.prior(self.model)
 
     def __call__(self, theta: Values, rng: np.random.Generator, effort: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +53,7 @@ class LimitVariance:
         gradient = target_gradient(functions.target, functions.parameters.to_z(theta))
         if self.units:
             if np.delete(gradient, self.units.shared, axis=1).any():
-                raise ModelError(f"{functions.target.name} depends on the groups' own effects, so it has no limit v.")
+                raise NoLimit(f"{functions.target.name} depends on the groups' own effects, so it has no limit v.")
             quarters = [self._of_units(self.units, theta, rng, effort) for _ in range(4)]
             return _combined(quarters, gradient[:, self.units.shared])
         v, noise = np.full((2, len(gradient), gradient.shape[2]), np.nan)
@@ -70,7 +71,7 @@ class LimitVariance:
             # Where events are too rare to show in these rows, the scores do not average to 0.
             each = np.array([through_inverse(quarter.unit, gradient[pending]) for quarter in found])
             agree = ~(each.max(axis=0) > 2.5 * each.min(axis=0)).any(axis=1)
-            settled = made & agree & (np.max([quarter.drift for quarter in found], axis=0) < RARE)
+            settled = made & agree & (np.max([quarter.drift for quarter in found], axis=0) < tuning.RARE_DRIFT)
             # Where many disagree, those that agree do so by luck, and to keep them would bias v.
             if settled.sum() < 0.7 * made.sum():
                 continue

@@ -6,23 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_samplesize import advice
-from pymc_samplesize.criteria import ALC, VPVC, WOC, Criterion, Precision, Statistic
+from pymc_samplesize import advice, tuning
+from pymc_samplesize.criteria import VPVC, Criterion, Precision
 from pymc_samplesize.engines.density import Density
-from pymc_samplesize.errors import ModelError, Unreachable
-from pymc_samplesize.fisher.information import RARE, FisherPrediction
+from pymc_samplesize.errors import Unreachable
+from pymc_samplesize.fisher.information import FisherPrediction
 from pymc_samplesize.model.grow.sized import SizedModel
+from pymc_samplesize.model.read.design_prior import DrawsOverflow
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.datasets.draw import expected_rows
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.truths.strata import Stratified
 from pymc_samplesize.simulation.truths.tails import Marginal, Proposal, Tail, marginals
 from pymc_samplesize.simulation.truths.typical import Typical
 from pymc_samplesize.wording import about, listed, paste_line
 
 _DEPTHS = 10.0 ** -np.arange(4, 25, 4)
-# v grows this much over four decades of tail probability where its tail index is 4.
-_HEAVY = 10.0
 _MOST_PASTED = 12
 
 
@@ -43,16 +43,18 @@ class Screen:
         size = model.functions.parameters.size
         work = sum(expected_rows(s) * s.term.values_per_row for s in model.terms) * (4 + size) + size**3
         self._draws = int(np.clip(4e7 // work, 96, 2048))
-        self.plain = self._curves(self._prior.draw(self._draws, setup.rng(4)))
+        self.plain = self._curves(self._prior.draw(self._draws, setup.rng(Stream.SCREEN_TRUTHS)))
         self.regular = bool(len(self.plain.drift)) and np.median(self.plain.drift) < 0.4
 
     def _curves(self, theta: Values, weights: np.ndarray | None = None) -> FisherPrediction:
         weights = np.ones(len(next(iter(theta.values())))) if weights is None else weights
-        return FisherPrediction(self.model, self.density, theta, weights, self._setup.rng(5))
+        return FisherPrediction(self.model, self.density, theta, weights, self._setup.rng(Stream.SCREEN_DATA))
 
     def _holding(self, names: list[str], size: int) -> FisherPrediction:
         if (key := tuple(names)) not in self._held:
-            self._held[key] = self._curves(self._prior.draw(size, self._setup.rng(4), self.typical.fixed(names, size)))
+            self._held[key] = self._curves(
+                self._prior.draw(size, self._setup.rng(Stream.SCREEN_TRUTHS), self.typical.fixed(names, size))
+            )
         return self._held[key]
 
     def along(self, marginal: Marginal, upper: bool, depths: np.ndarray) -> Values:
@@ -61,7 +63,7 @@ class Screen:
         fixed[marginal.name].reshape(len(depths), -1)[:, marginal.element] = marginal.at_tail(depths, upper)
         others = {name: np.repeat(x[:1], len(depths), axis=0) for name, x in self.typical.draws.items()}
         roots = {name: x for name, x in others.items() if not self._prior.parameters.parents[name]}
-        return self._prior.draw(len(depths), self._setup.rng(6), roots | fixed)
+        return self._prior.draw(len(depths), self._setup.rng(Stream.TAILS), roots | fixed)
 
     @cached_property
     def marginals(self) -> list[Marginal]:
@@ -74,18 +76,22 @@ class Screen:
             for upper in (False, True):
                 try:
                     curves = self._curves(self.along(marginal, upper, _DEPTHS))
-                except ModelError:
+                except DrawsOverflow:
                     continue
                 reach = int(np.argmin(np.r_[curves.usable, False]))
                 v = curves.statistic(self._probe, 1e15).max(axis=1)
-                if reach > 1 and v[1] > _HEAVY * v[0]:
+                if reach > 1 and v[1] > tuning.HEAVY_TAIL * v[0]:
                     found.append((Tail(marginal, upper, _DEPTHS[reach - 1]), curves))
         return found
 
     @cached_property
     def _with_tails(self) -> FisherPrediction:
         proposal = Proposal(self._prior, [tail for tail, _ in self._heavy])
-        return self._curves(*proposal.draw(self._draws, self._setup.rng(4))) if self._heavy else self.plain
+        return (
+            self._curves(*proposal.draw(self._draws, self._setup.rng(Stream.SCREEN_TRUTHS)))
+            if self._heavy
+            else self.plain
+        )
 
     def curves(self, criterion: Criterion) -> FisherPrediction:
         return self._with_tails if criterion.moments else self.plain
@@ -109,9 +115,9 @@ class Screen:
         for (tail, parts), (_, along) in zip(self._tail_parts(criterion, n), self._heavy, strict=False):
             # Go one step beyond the last depth that still adds to the moments.
             last = np.flatnonzero(parts >= 1e-4 * parts.max()).max(initial=0)
-            floor = _DEPTHS[1 if along.drift[1] <= RARE else 0] if measurable else 0
+            floor = _DEPTHS[1 if along.drift[1] <= tuning.RARE_DRIFT else 0] if measurable else 0
             tails.append(dataclasses.replace(tail, depth=max(tail.depth, _DEPTHS[last] * 1e-4, floor)))
-        kept = ((curves.drift <= RARE) & (curves.weights > 100 * _DEPTHS[1])) | (not measurable)
+        kept = ((curves.drift <= tuning.RARE_DRIFT) & (curves.weights > 100 * _DEPTHS[1])) | (not measurable)
         theta = {name: x[kept] for name, x in curves.theta.items()}
         statistic = curves.statistic(criterion, n).max(axis=1)[kept]
         return Stratified(theta, curves.weights[kept], statistic, self._setup.lasting, criterion.moments, tails)
@@ -153,16 +159,9 @@ class Screen:
                 + paste_line({each: self.typical.values[each] for each in names})
             )
 
-    def _most_studies(self, criterion: Criterion) -> Criterion:
-        """The same goal, for 90% of studies."""
-        if isinstance(criterion, ALC):
-            return WOC(criterion.length, criterion.level, 0.9, kind=criterion.kind, target=criterion.target)
-        if isinstance(criterion, Statistic):
-            return dataclasses.replace(criterion, k=0, probability=0.9)
-        return Precision(criterion.wanted, relative=criterion.is_relative, target=criterion.target)
-
     def _precision_instead(self, criterion: Criterion) -> str:
-        instead = self._most_studies(criterion)
+        if (instead := criterion.for_most_studies()) is None:
+            return "A goal for most studies needs no such moment."
         return f"{instead!r}, for success in 90% of studies, needs {about(self.plain.size(instead))}."
 
     def notes(self, criterion: Criterion, n: float, pilot_rows: int) -> list[str]:
@@ -172,12 +171,12 @@ class Screen:
         typical_n = self._holding(own, few).size(criterion) if own else np.inf
         heavy = self.heavy_tails(criterion)
         notes = []
-        if heavy and (n > 1.25 * self.plain.size(self._most_studies(criterion))):
+        if heavy and (n > 1.25 * self.plain.size(criterion.for_most_studies() or criterion)):
             notes.append(
                 f"n rests on rare, extreme studies from the tail of the prior of {listed(heavy)}. "
                 + self._precision_instead(criterion)
             )
-        if np.isfinite(typical_n) and n >= advice.VAGUE_RATIO * max(typical_n, 5):
+        if np.isfinite(typical_n) and n >= tuning.VAGUE_RATIO * max(typical_n, 5):
             alone = {
                 name: self._holding([x for x in own if x != name], few).size(criterion) for name in own[:_MOST_PASTED]
             }

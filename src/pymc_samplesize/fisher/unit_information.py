@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.newton import inverse_root
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.datasets.draw import Compression, row_log_likelihoods, simulate
@@ -21,7 +21,7 @@ _NEWTON_STEPS = 6
 
 
 class Units:
-    """Splits a model's log density into independent units, by finding which terms each latent value moves.
+    """A model's log density as a sum over independent units.
 
     Attributes
     ----------
@@ -32,25 +32,18 @@ class Units:
     def __init__(self, model: SizedModel, local: list[str]) -> None:
         self.model, self._local = model, local
         parameters = model.functions.parameters
-        entries = np.r_[tuple(parameters.slices[name] for name in local)]
-        self.shared = np.setdiff1d(np.arange(parameters.size), entries)
-        theta = {name: np.repeat(x[2:3], len(entries) + 1, axis=0) for name, x in parameters.probes.items()}
-        data = simulate(model, {name: x[:1] for name, x in theta.items()}, Compression(), np.random.default_rng(0))[0]
+        data = simulate(
+            model, {name: x[2:3] for name, x in parameters.probes.items()}, Compression(), np.random.default_rng(0)
+        )[0]
         data = Batch([dataclasses.replace(x, weights=1 + 0 * x.weights) for x in data.terms], data.index)
-        z = parameters.to_z(theta)
-        z[np.arange(1, len(z)), entries] += 0.37
-        terms = self._terms(z, data)
-        moves = sparse.csr_array(np.abs(terms[1:] - terms[0]) > 1e-11 * (1 + np.abs(terms[0])), dtype=int)
-        self.count, labels = sparse.csgraph.connected_components(moves @ moves.T)
-        size = len(entries) // self.count
-        if parameters.discrete or size not in _NODES or (np.bincount(labels) != size).any():
-            raise ModelError(
+        units = model.functions.latent.units(local, lambda z: self._terms(z, data))
+        if parameters.discrete or units is None or units[0].shape[1] not in _NODES:
+            raise NoLimit(
                 f"{listed(local)} must split into independent units, each with the same number of continuous "
                 f"latent values and at most {max(_NODES)}, for the information of one unit to be found."
             )
-        self._entries = entries[np.argsort(labels, kind="stable")].reshape(self.count, size)
-        # Rows with no latent value are independent of all units, so they can join any.
-        owners = np.where(moves.sum(axis=0) > 0, labels[moves.argmax(axis=0)], np.arange(moves.shape[1]) % self.count)
+        self._entries, owners = units
+        self.count, self.shared = len(self._entries), np.setdiff1d(np.arange(parameters.size), self._entries)
         self._sums = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
 
     def _terms(self, z: np.ndarray, data: Batch) -> np.ndarray:

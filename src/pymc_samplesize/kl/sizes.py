@@ -1,5 +1,6 @@
 """The sample size at which a KL interval is as narrow as a credible interval."""
 
+import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -63,7 +64,4 @@ def sample_size(
         if high >= _LARGEST:
             return int(high * found**2)
         low, high = high, 4 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if excess(middle) <= 1 else (middle, high)
-    return high
+    return low + 1 + bisect.bisect_left(range(low + 1, high), True, key=lambda n: excess(n) <= 1)

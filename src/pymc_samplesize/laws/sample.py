@@ -1,8 +1,9 @@
 """Simulated studies of one size with their posteriors, whether those are exact or fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,19 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.laws.simulated import SimulatedLaw
 from pymc_samplesize.posteriors.base import Posterior
 
+# Round inputs often put a level exactly on its bound, or a chance exactly on the probability asked for.
+# Numbers this close are taken as equal, so that rounding does not decide the tie.
+TIE = 1e-12
+
 
 @dataclass(kw_only=True)
 class Sample(ABC):
-    """``truth`` holds the target's true values, as (data sets, elements)."""
+    """``truth`` holds the target's true values, as (data sets, elements). ``true_values`` gives every variable's."""
 
     labels: Sequence[str]
     truth: np.ndarray
     weights: np.ndarray
+    true_values: Callable[[], Mapping[str, np.ndarray]] = dict
     statistics: dict[Criterion, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -32,6 +38,10 @@ class Sample(ABC):
 
     @abstractmethod
     def _values_and_noise(self, criterion: Criterion) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def diagnostics(self) -> dict[str, np.ndarray]:
+        """One value for each study or, for the target's ``variance_mcse``, each element."""
+        return {"engine": np.full(len(self), "exact")}
 
     def law(self, criterion: Criterion) -> SimulatedLaw:
         if criterion not in self.statistics:
@@ -56,4 +66,10 @@ class ExactSample(Sample):
         return self.exact.below(self.truth)
 
     def _values_and_noise(self, criterion: Criterion) -> tuple[np.ndarray, np.ndarray]:
-        return criterion.values(self.exact, self.labels), np.zeros(self.truth.shape)
+        return criterion.values(self.exact, self.labels) / (1 - TIE), np.zeros(self.truth.shape)
+
+
+def binomial_error(rate: Any, count: Any) -> Any:
+    """The standard error of a rate from ``count`` studies. It is not 0 just because all of them agreed."""
+    smoothed = (rate * count + 0.5) / (count + 1)
+    return np.sqrt(smoothed * (1 - smoothed) / count)

@@ -1,10 +1,13 @@
 """The law of a statistic over simulated data sets, with the fits' own noise taken out."""
 
 import copy
+import math
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+
+from pymc_samplesize.criteria import Criterion
 
 _RESAMPLES = 200
 _MOST_GROUPS = 256
@@ -105,3 +108,16 @@ def standard_error(
     factors = np.random.default_rng(0).exponential(size=(_RESAMPLES, count))
     estimates = np.array([estimate(each[groups]) for each in factors])
     return estimates.std(axis=0, ddof=1) * np.sqrt((count + 1) / max(count - 1, 1)), count - 1
+
+
+def rescaled(law: SimulatedLaw, criterion: Criterion, shortfall: float) -> SimulatedLaw:
+    """The law with all its values scaled alike, so that the worst element has this shortfall."""
+    from scipy.optimize import brentq
+
+    level = float(criterion.reduce(law).max())
+
+    def excess(log_factor: float) -> float:
+        one = SimulatedLaw(np.array([[level * math.exp(log_factor)]]), np.zeros((1, 1)), np.ones(1))
+        return float(criterion.shortfall(one)[0]) - shortfall
+
+    return law.scaled(math.exp(brentq(excess, -60, 60))) if excess(-60) < 0 < excess(60) < np.inf else law

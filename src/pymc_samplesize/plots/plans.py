@@ -4,29 +4,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
-from pymc_samplesize.criteria import ACC, Assurance, Statistic, VarianceCriterion
 from pymc_samplesize.plots.canvas import colour, in_percent, in_whole_numbers, label
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.sequential import Sequential
 
 
-def _statistic_name(plan: Plan) -> str:
-    criterion, target = plan.criterion, plan.binding_target
-    if isinstance(criterion, VarianceCriterion):
-        return f"Posterior SD u of {target}" + ", over its mean" * criterion.relative
-    if isinstance(criterion, Assurance):
-        return f"Posterior probability that {criterion.claim_in_words(target)}"
-    if isinstance(criterion, ACC):
-        return f"Posterior probability of {target} within a length of {criterion.length:g}"
-    return (
-        f"{criterion.name} of {target}" if isinstance(criterion, Statistic) else f"Length of the interval of {target}"
-    )
-
-
 def curve(plan: Plan, ax: Axes) -> None:
     table, criterion = plan.curve, plan.criterion
-    n, kind, is_assurance = table["n"].values, type(criterion).__name__, isinstance(criterion, Assurance)
-    if not is_assurance:
+    n, kind = table["n"].values, type(criterion).__name__
+    if not criterion.reports_chance:
         ax.fill_between(
             n, table["lower"], table["upper"], color=colour(0), alpha=0.2, lw=0, label="Middle 90% of studies"
         )
@@ -44,8 +30,7 @@ def curve(plan: Plan, ax: Axes) -> None:
         )
     else:
         ax.plot(n, table["achieved"], color=colour(0), label=f"{kind}, exact")
-    goal = "ε" if isinstance(criterion, VarianceCriterion) else "Goal"
-    ax.axhline(criterion.wanted, color="k", ls="--", lw=1, label=f"{goal} = {criterion.wanted:g}")
+    ax.axhline(criterion.wanted, color="k", ls="--", lw=1, label=f"{criterion.symbol} = {criterion.wanted:g}")
     if plan.ceiling is not None:
         ax.axhline(plan.ceiling, color=colour(1), ls="-.", label=f"Ceiling = {plan.ceiling:.1%}")
     low, high = plan.n_interval
@@ -57,12 +42,7 @@ def curve(plan: Plan, ax: Axes) -> None:
     if criterion.rises:
         in_percent(ax.yaxis)
     in_whole_numbers(ax.xaxis)
-    y = (
-        f"Chance of showing that {criterion.claim_in_words(plan.binding_target)}"
-        if isinstance(criterion, Assurance)
-        else _statistic_name(plan)
-    )
-    label(ax, f"{kind} against the sample size", f"n, {plan.unit}", y)
+    label(ax, f"{kind} against the sample size", f"n, {plan.unit}", criterion.figure_label(plan.binding_target))
 
 
 def law(plan: Plan, ax: Axes) -> None:
@@ -97,7 +77,7 @@ def law(plan: Plan, ax: Axes) -> None:
     label(
         ax,
         f"{len(values):,} simulated studies of n = {tree['sample_stats'].attrs['n']:,}",
-        _statistic_name(plan),
+        criterion.statistic_label(plan.binding_target),
         "Share of studies",
     )
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pymc_samplesize.posteriors.expectations import Expectation, MarginalExpectation
+
+EVEN_DRAWS = 256
 KINDS = {"hdi": "highest-density", "eti": "equal-tailed"}
 
 
@@ -52,6 +55,17 @@ class Posterior(ABC):
         """The probability outside the best interval of this length."""
         low = self._best_start(length)
         return self.below(low) + self.above(low + length)
+
+    def expect(self, expectation: Expectation) -> np.ndarray:
+        """The value of one of the criterion's own ``expectations``."""
+        if isinstance(expectation, MarginalExpectation):
+            return expectation.of(self)
+        return self._average(expectation)
+
+    def _average(self, expectation: Expectation) -> np.ndarray:
+        """For a target of one element."""
+        values = [expectation(self.quantile(p)[..., None])[..., 0] for p in (np.arange(EVEN_DRAWS) + 0.5) / EVEN_DRAWS]
+        return np.mean(values, axis=0)
 
     @abstractmethod
     def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]: ...

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pymc_samplesize.posteriors.base import Posterior, cornish_fisher
+from pymc_samplesize.posteriors.base import EVEN_DRAWS, Posterior, cornish_fisher
+from pymc_samplesize.posteriors.expectations import Expectation
 
 # From this shape on, SciPy's incomplete functions grow slow, and a Cornish-Fisher series is right to eight figures.
 _LARGE_SHAPE = 1e5
@@ -48,6 +49,18 @@ class Student(Posterior):
 
     def _best_start(self, length: float) -> np.ndarray:
         return self.mean - length / 2
+
+
+class JointNormal(Student):
+    """The elements, along the last axis, are ``mean + standard normal @ root``."""
+
+    def __init__(self, mean: np.ndarray, root: np.ndarray) -> None:
+        super().__init__(mean, (root**2).sum(axis=-2))
+        self._root = root
+
+    def _average(self, expectation: Expectation) -> np.ndarray:
+        half = np.random.default_rng(0).normal(size=(EVEN_DRAWS // 2, self._root.shape[-2]))
+        return sum(expectation(self.mean + normal @ self._root) for normal in (*half, *-half)) / np.array(EVEN_DRAWS)
 
 
 class _Skewed(Posterior):
@@ -178,10 +191,13 @@ class BetaPosterior(_Skewed):
         mode = np.where(
             np.minimum(self.a, self.b) > 1, (self.a - 1) / np.maximum(self.a + self.b - 2, 1e-9), self.a > self.b
         )
+        # SciPy's optimisers take a quarter of a second to import, which the variance criteria do without.
+        from scipy.optimize.elementwise import find_root
+
+        def rise(start: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(np.arctan(BetaPosterior(a, b)._rise(start, start + length)))
+
         low, high = np.clip(mode - length, 0, 1 - length), np.minimum(mode, 1 - length)
         with np.errstate(all="ignore"):
-            for _ in range(40):
-                middle = (low + high) / 2
-                rising = self._rise(middle, middle + length) > 0
-                low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-        return low
+            found = find_root(rise, (low, high), args=(self.a, self.b), tolerances={"xatol": 1e-9 * length})
+        return np.where(found.success, found.x, np.where(found.f_bracket[1] > 0, high, low))

@@ -1,6 +1,6 @@
 """Posteriors known by a few quantiles, which is what the engines leave behind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pymc_samplesize.posteriors.base import Posterior
+from pymc_samplesize.posteriors.expectations import Expectation, MarginalExpectation
 
 # The usual thresholds are among these, so decisions at them need no interpolation.
 _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35])
@@ -21,11 +22,24 @@ _LOWER_SHARES = np.r_[0.004, np.linspace(0.02, 0.98, 25), 0.996]
 class Tabulated(Posterior):
     """Straight in the Normal score between and beyond its quantiles, so it is exact for a Normal posterior.
 
-    ``offsets`` gives the quantiles at ``PROBABILITIES`` less the mean, along a last axis.
+    ``offsets`` gives the quantiles at ``PROBABILITIES`` less the mean, along a last axis. ``taken`` holds the
+    expectations that the engine took from its draws, with NaN where it left one to the quantiles.
     """
 
-    def __init__(self, mean: np.ndarray, variance: np.ndarray, offsets: Callable[[], np.ndarray]) -> None:
-        self.mean, self.variance, self._offsets = mean, variance, offsets
+    def __init__(
+        self,
+        mean: np.ndarray,
+        variance: np.ndarray,
+        offsets: Callable[[], np.ndarray],
+        taken: Mapping[Expectation, np.ndarray],
+    ) -> None:
+        self.mean, self.variance, self._offsets, self._taken = mean, variance, offsets, taken
+
+    def expect(self, expectation: Expectation) -> np.ndarray:
+        if not isinstance(expectation, MarginalExpectation):
+            return self._taken[expectation]
+        taken = self._taken.get(expectation, np.nan)
+        return np.where(np.isnan(taken), expectation.of(self), taken)
 
     @cached_property
     def _table(self) -> np.ndarray:

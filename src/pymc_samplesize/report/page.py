@@ -28,7 +28,7 @@ def card(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) -> 
 
 
 def write(plan: Plan, path: str | os.PathLike) -> None:
-    facts = prose.facts(plan)
+    facts = prose.facts(plan, in_full=True)
     text = _TEMPLATES.get_template("report.html").render(
         plan=plan,
         headline=prose.headline(plan),

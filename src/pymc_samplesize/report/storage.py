@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_samplesize import criteria
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.files import replacing
 from pymc_samplesize.results.plan import DETAILS, TABLES, Plan
 
-FORMAT, VERSION = "pymc-samplesize plan", 1
-_KINDS = {
-    name: getattr(criteria, name)
-    for name in ("APVC", "VPVC", "Precision", "ALC", "ACC", "WOC", "Assurance", "Statistic")
-}
+FORMAT, VERSION = "pymc-samplesize plan", 2
+_FORMAT_1_ENGINES = {"importance": "importance sampling", "hmc": "Hamiltonian Monte Carlo", "pymc": "MCMC in PyMC"}
 
 
 def save(plan: Plan, path: str | os.PathLike) -> None:
@@ -55,27 +52,33 @@ def load(path: str | os.PathLike) -> Plan:
         raise ValueError(
             f"{path} has format version {version}, and this reads up to {VERSION}. Upgrade pymc-samplesize."
         )
-    if version != VERSION or attrs.get("sha256") != _digest(str(attrs.get("plan")), tree):
+    if version not in range(1, VERSION + 1) or attrs.get("sha256") != _digest(str(attrs.get("plan")), tree):
         raise ValueError(f"{path} is damaged: its contents do not match the checksum that was saved with them.")
     saved = json.loads(attrs["plan"])
     fields, details = saved["fields"], saved["details"]
+    if version == 1:
+        _from_format_1(fields)
     goals = tuple(map(_criterion, fields["criteria"]))
     fields |= {"criteria": goals, "criterion": goals[fields["criterion"]]}
-    fields |= {name: tuple(fields[name]) for name in ("n_by_criterion", "n_interval", "notes")}
+    fields |= {name: tuple(fields[name]) for name in ("n_by_criterion", "n_interval", "notes", "deferred")}
     details |= {name: table.copy() if table.children else table.to_dataset() for name, table in tree.children.items()}
-    return Plan(**fields, makers={name: lambda x=x: x for name, x in details.items()})
+    return Plan(**fields, details=details)
 
 
-def _described(criterion: criteria.Criterion) -> dict[str, Any]:
-    given = {f.name: getattr(criterion, f.name) for f in dataclasses.fields(criterion) if f.repr}
-    return {"kind": next(name for name, kind in _KINDS.items() if isinstance(criterion, kind)), "given": given}
+def _from_format_1(fields: dict[str, Any]) -> None:
+    fields["deferred"] = []
+    if fields["engine"] in _FORMAT_1_ENGINES:
+        fields["diagnostics"]["description"] = _FORMAT_1_ENGINES[fields["engine"]]
 
 
-def _criterion(described: dict[str, Any]) -> criteria.Criterion:
-    def not_saved(posterior: Any) -> np.ndarray:
-        raise ValueError("A file keeps a statistic's name and values, and not its function. Write that again.")
+def _described(criterion: Criterion) -> dict[str, Any]:
+    return {"kind": type(criterion).__name__, "given": criterion.settings}
 
-    return _KINDS[described["kind"]](*[not_saved] * (described["kind"] == "Statistic"), **described["given"])
+
+def _criterion(described: dict[str, Any]) -> Criterion:
+    if (kind := Criterion.kinds.get(described["kind"])) is None:
+        raise ValueError(f"The plan's criterion is a {described['kind']}. Import that class before loading the plan.")
+    return kind.from_settings(described["given"])
 
 
 def _digest(text: str, tree: xr.DataTree) -> str:

@@ -1,12 +1,14 @@
 """How a study behaves over repetitions: its errors, its bias and its coverage."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pymc_samplesize.criteria import Assurance, Criterion
+from pymc_samplesize.criteria import Criterion, first_claim
+from pymc_samplesize.laws.sample import binomial_error
 from pymc_samplesize.results.labelled import without_single_target
+from pymc_samplesize.search.solver import Solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,12 +28,6 @@ def _rate(events: np.ndarray, among: np.ndarray) -> Figure:
     return rate, binomial_error(rate, count.clip(1))
 
 
-def binomial_error(rate: Any, count: Any) -> Any:
-    """The standard error of a rate from ``count`` studies. It is not 0 just because all of them agreed."""
-    smoothed = (rate * count + 0.5) / (count + 1)
-    return np.sqrt(smoothed * (1 - smoothed) / count)
-
-
 def characteristics(
     criteria: Sequence[Criterion],
     labels: Sequence[str],
@@ -41,7 +37,7 @@ def characteristics(
     ranks: np.ndarray,
     prob: float,
 ) -> dict[str, Figure]:
-    """From arrays of (studies, elements). Errors of the claim are for the first ``Assurance``."""
+    """From arrays of (studies, elements). Errors of the claim are for the first criterion that makes one."""
     everyone, error = np.ones_like(met), estimate - truth
     squared, squared_se = _ratio(error**2, everyone)
     found = {
@@ -50,14 +46,15 @@ def characteristics(
         "rmse": (np.sqrt(squared), squared_se / (2 * np.sqrt(squared))),
         "coverage": _rate(np.abs(ranks - 0.5) <= prob / 2, everyone),
     }
-    if claim := next((each for each in criteria if isinstance(each, Assurance)), None):
-        is_true, claimed, null = claim.is_true(truth), everyone & claim.applies_to(labels), np.mean(claim.edges)
+    if claiming := first_claim(criteria):
+        criterion, claim = claiming
+        is_true, claimed, null = claim.is_true(truth), everyone & criterion.applies_to(labels), np.mean(claim.edges)
         found |= {
             "power": _rate(met, claimed & is_true),
             "false_positive_rate": _rate(met, claimed & ~is_true),
             "false_claims": _rate(~is_true, claimed & met),
         }
-        if claim.within is None:
+        if claim.side != "within":
             counted = claimed & met & ~np.isclose(truth, null, rtol=1e-12, atol=0)
             found["sign_error"] = _rate((estimate - null) * (truth - null) < 0, counted)
             found["exaggeration"] = _ratio(np.abs(estimate - null) * counted, np.abs(truth - null) * counted)
@@ -71,3 +68,21 @@ def table(figures: dict[str, Figure], labels: Sequence[str]) -> "xr.Dataset":
         name + end: ("target", x) for name, pair in figures.items() for end, x in zip(("", "_se"), pair, strict=True)
     }
     return without_single_target(xr.Dataset(columns, {"target": list(labels)}))
+
+
+def at_size(solver: Solver, n: int, criteria: Sequence[Criterion], prob: float, datasets: int | None) -> "xr.Dataset":
+    [sample] = solver.samples([n], datasets, criteria)
+    with np.errstate(all="ignore"):
+        met, estimate = sample.met(criteria), sample.posterior().mean
+        found = characteristics(criteria, solver.labels, sample.truth, met, estimate, sample.ranks(), prob)
+    if solver.is_exact:
+        chance, is_fixed = solver.chance(n, criteria, datasets)[0], np.ptp(sample.truth) == 0
+        for name in ("assurance", "power", "false_positive_rate") if is_fixed else ("assurance",):
+            if name in found and not np.isnan(found[name][0]):
+                found[name] = np.array([chance]), np.zeros(1)
+    labelled = table(found, solver.labels)
+    if len(criteria) == 1 and criteria[0].claim:
+        labelled["ceiling"] = labelled["assurance"].copy(
+            data=solver.ceiling(criteria[0]).reshape(labelled["assurance"].shape)
+        )
+    return labelled

@@ -9,6 +9,8 @@ import numpy as np
 
 from pymc_samplesize.criteria import Criterion, Law
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.laws.sample import Sample
+from pymc_samplesize.search.solver import Solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,30 +94,31 @@ def _plain(labels: Any) -> np.ndarray:
     return np.array(labels if are_numbers else list(map(str, labels)))
 
 
-def simulation_tree(
-    *,
-    n: int,
-    targets: Sequence[str],
-    truth: Mapping[str, np.ndarray],
-    summaries: Mapping[str, np.ndarray],
-    statistics: Mapping[str, np.ndarray],
-    priors_agree: bool,
-    dims: Mapping[str, Sequence[str]] | None = None,
-    coords: Mapping[str, Any] | None = None,
-) -> "xr.DataTree":
-    """Label simulated studies. Every array leads with the data set; ``summaries`` then have the target."""
+def simulation_tree(n: int, sample: Sample, solver: Solver, criterion: Criterion | None = None) -> "xr.DataTree":
     import xarray as xr
 
     def group(values: Mapping[str, np.ndarray], *labels: Any) -> "xr.Dataset":
         return _group({name: x[None] for name, x in values.items()}, ["chain", "draw"], {"n": n}, *labels)
 
+    targets, statistics = sample.labels, {"weight": sample.weights, **sample.diagnostics()}
+    with np.errstate(all="ignore"):
+        posterior, truth = sample.posterior(), sample.true_values()
+        summaries = {
+            "truth": sample.truth,
+            "mean": posterior.mean,
+            "variance": posterior.variance,
+            "rank": sample.ranks(),
+        }
+    summaries |= {name: statistics.pop(name) for name in list(statistics) if statistics[name].ndim > 1}
+    if criterion:
+        summaries["statistic"] = criterion.shown(sample.law(criterion).noiseless)
     summary = group(summaries, dict.fromkeys(summaries, ("target",)), {"target": targets})
     groups = {
-        "prior": group(truth, dims, coords),
+        "prior": group(truth, solver.dims, solver.coords),
         "posterior_summary": without_single_target(summary),
         "sample_stats": group(statistics),
     }
-    if priors_agree:
+    if solver.priors_agree:
         # ArviZ takes no weights, so keep each study with a chance in proportion to its own.
         weights = statistics["weight"]
         ranks = summaries["rank"][np.random.default_rng(0).random(len(weights)) * weights.max() < weights]

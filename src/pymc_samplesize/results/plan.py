@@ -1,9 +1,9 @@
 """The answer to "how much data do I need?"."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria import Criterion
@@ -18,6 +18,18 @@ if TYPE_CHECKING:
 
 DETAILS = ("n_apvc", "achieved", "interval_length", "kl_sizes", "protection", "description")
 TABLES = ("simulations", "curve", "costs")
+
+
+class Source(Protocol):
+    """Works out what a plan was not given at first."""
+
+    def detail(self, name: str) -> Any: ...
+
+    def design(self) -> Any: ...
+
+    def study(self, index: int) -> "xr.DataTree": ...
+
+    def verify(self, datasets: int) -> "Verification": ...
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -58,6 +70,8 @@ class Plan:
         What else the analyst should know before quoting ``n``.
     seed : int
         As ``random_seed``, it gives this plan again.
+    deferred : tuple of str
+        The attributes that the printout only names, as they take a while to work out when they are first read.
     """
 
     criteria: tuple[Criterion, ...]
@@ -83,21 +97,21 @@ class Plan:
     checks: str
     notes: tuple[str, ...] = ()
     seed: int
-    # What most callers never look at is worked out when it is first wanted.
-    makers: Mapping[str, Callable[..., Any]] = field(compare=False)
-    _made: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+    deferred: tuple[str, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict, compare=False)
+    source: Source | None = field(default=None, compare=False)
 
     def _detail(self, name: str) -> Any:
-        if name not in self._made:
-            self._made[name] = self.makers[name]() if name in self.makers else None
-        return self._made[name]
+        if name not in self.details and self.source:
+            self.details[name] = self.source.detail(name)
+        return self.details.get(name)
 
-    def _live(self, name: str) -> Callable[..., Any]:
-        if name not in self.makers:
+    def _live(self, name: str) -> Source:
+        if self.source is None:
             raise ValueError(
                 f"This plan has no PyMC model, which {name} needs. Make it with pss.Design(model, target)."
             )
-        return self.makers[name]
+        return self.source
 
     @property
     def n_apvc(self) -> int | None:
@@ -151,20 +165,20 @@ class Plan:
     @property
     def design(self) -> Any:
         """The design, with its sizes in this plan's proportions. A loaded plan has none."""
-        return self._live("design")()
+        return self._live("design").design()
 
     def study(self, index: int = 0) -> "xr.DataTree":
         """One of ``simulations`` in full, as from ``Design.study``."""
         if arguments.count("index", index, 0) >= (count := self.simulations["sample_stats"].sizes["draw"]):
             raise IndexError(f"The plan has {count:,} studies, so index must be below that.")
-        return self._live("study")(int(index))
+        return self._live("study").study(int(index))
 
     def verify(self, datasets: int = 20) -> "Verification":
         """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
 
         Each refit takes as long as one real analysis. Print the result, or read its ``agrees``.
         """
-        return self._live("verify")(self.n, arguments.count("datasets", datasets, least=2))
+        return self._live("verify").verify(arguments.count("datasets", datasets, least=2))
 
     def summary(self) -> "pd.DataFrame":
         """One row for each criterion."""

@@ -5,10 +5,22 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pymc_samplesize.criteria import APVC, Assurance, Criterion, VarianceCriterion
+from pymc_samplesize.criteria import Criterion
 
 if TYPE_CHECKING:
     from pymc_samplesize.results.plan import Plan
+
+
+_DEFERRED = {
+    "n_apvc": "the size that meets the goal only on average",
+    "interval_length": "the expected length of the credible interval",
+    "kl_sizes": "the sizes that a frequentist interval needs",
+    "protection": "the true values that the margin covers",
+}
+
+
+def compares_with_average(criterion: Criterion, budget: float | None) -> bool:
+    return budget is None and criterion.on_average() not in (None, criterion)
 
 
 def target_of(plan: "Plan", criterion: Criterion) -> str:
@@ -35,7 +47,9 @@ def headline(plan: "Plan") -> str:
     return f"Sample size: n = {plan.n:,} {plan.unit} ({error if plan.budget is None else 'the best within the budget'})"
 
 
-def facts(plan: "Plan") -> dict[str, str]:
+def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
+    """Unless ``in_full``, what would take a while to work out is only named."""
+    deferred = () if in_full else plan.deferred
     criterion, several = plan.criterion, len(plan.criteria) > 1
     rows = {}
     for i, (each, n) in enumerate(zip(plan.criteria, plan.n_by_criterion, strict=True), start=1):
@@ -65,22 +79,24 @@ def facts(plan: "Plan") -> dict[str, str]:
     rows["Success"] = f"one study of this size meets {'every' if several else 'the'} goal with probability {chance}"
     if plan.ceiling is not None:
         rows["Ceiling"] = f"however large the study, the assurance tends to {plan.ceiling:.1%}"
-    if isinstance(criterion, VarianceCriterion) and not isinstance(criterion, APVC) and plan.budget is None:
+    if compares_with_average(criterion, plan.budget) and "n_apvc" not in deferred:
         rows["APVC size"] = (
             "not given: the average posterior variance is out of reach or rests on rare data sets"
             if plan.n_apvc is None
             else f"{plan.n_apvc:,} would meet the goal only on average"
         )
-    if math.isfinite(plan.interval_length):
+    if "interval_length" not in deferred and math.isfinite(plan.interval_length):
         rows["Interval"] = f"the 95% credible interval is expected to be {plan.interval_length:.3g} long"
-    if sizes := plan.kl_sizes:
+    if "kl_sizes" not in deferred and (sizes := plan.kl_sizes):
         rows["KL sizes"] = (
             f"a frequentist 95% interval as narrow as the goal implies, which needs no prior, "
             f"takes {sizes['fixed']:,}, or {sizes['monitored']:,} if the data are watched "
             f"(at {plan.target} = {sizes['at']:.3g})"
         )
-    if plan.protection:
+    if "protection" not in deferred and plan.protection:
         rows["Margin"] = plan.protection
+    if deferred:
+        rows["More"] = "; ".join(f"plan.{name} works out {_DEFERRED[name]}" for name in deferred)
     reason = plan.diagnostics.get("reason")
     return rows | {"Engine": f"{plan.engine}, because {reason}" if reason else plan.engine, "Checks": plan.checks}
 
@@ -110,9 +126,7 @@ def methods(plan: "Plan") -> str:
     if plan.engine == "exact":
         how, error = "The calculation is exact, as the model is conjugate.", ""
     else:
-        engine = {"importance": "importance sampling", "hmc": "Hamiltonian Monte Carlo", "pymc": "MCMC in PyMC"}[
-            plan.engine
-        ]
+        engine = plan.diagnostics["description"]
         how = f"We simulated {plan.diagnostics['datasets']:,} studies near the final size, and fitted each by {engine}."
         error = f" (95% Monte Carlo interval {low:,} to {high:,})" * (plan.budget is None)
     result = "This requires" if plan.budget is None else f"A budget of {plan.budget:,.10g} is best spent on"
@@ -148,7 +162,7 @@ def caveats(plan: "Plan") -> list[str]:
         else "Dropout and missing values. The sizes count complete data.",
         "Looking at the data early, which changes error rates and coverage unless the looks are planned.",
     ]
-    if any(isinstance(each, Assurance) for each in plan.criteria):
+    if any(each.claim for each in plan.criteria):
         found.append("A false claim. Assurance counts every study that makes the claim, whether or not it is true.")
     if plan.engine != "exact":
         found.append("The Monte Carlo interval covers the error of simulation alone, and not doubt about the priors.")

@@ -12,6 +12,7 @@ from pymc_samplesize.search.planner import Planner, SearchResult
 from pymc_samplesize.search.solver import Request
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import plain_results
 from pymc_samplesize.sizes import Costing, Point, Ray
 
@@ -43,13 +44,10 @@ class CostedSearch:
         for each in self._request.criteria:
             (self._planner.refuse if self._request.budget is None else self._planner.refuse_unmeasurable)(each)
         point = allocator.settle(growth.axes)
-        growing = (
-            tuple(point)
-            if growth.proportional
-            else growth.counted
-            if growth.rows_in_groups
-            else allocator.growing(point)
-        )
+        if growth.proportional:
+            growing = tuple(point)
+        else:
+            growing = growth.counted if growth.rows_in_groups else allocator.growing(point)
         if self._request.budget is not None:
             final = allocator.rounded(point if growing == tuple(point) else allocator.best(whole=True), growing)
             return Allocated(self._ray(final, growing), [], self._costs(final))
@@ -82,13 +80,13 @@ class CostedSearch:
         self._progress.update("Comparing allocations", 0, 1)
         setup: Setup = self._setup.varied(ray=self._ray(point, tuple(point)))
         model, criteria = setup.growth.first, self._request.criteria
-        if self._planner.screen(relative=False) and (density := setup.ladder(model).density):
-            theta = setup.prior(model).draw(_TRUE_VALUES, setup.rng(4))
-            curves = FisherPrediction(model, density, theta, np.ones(_TRUE_VALUES), setup.rng(5))
+        if self._planner.screen(relative=False) and (density := setup.ladder(model).model.density):
+            theta = setup.prior(model).draw(_TRUE_VALUES, setup.rng(Stream.SCREEN_TRUTHS))
+            curves = FisherPrediction(model, density, theta, np.ones(_TRUE_VALUES), setup.rng(Stream.SCREEN_DATA))
             laws = [curves.law(each, model.n) for each in criteria]
         else:
             count = _TRUE_VALUES * (4 if any(each.located for each in criteria) else 1)
-            results = plain_results(setup, model.n, count, self._progress)
+            results = plain_results(setup, model.n, count, self._progress, criteria)
             laws = [results.law(each) for each in criteria]
         return np.concatenate(
             [x.shortfall(law)[x.applies_to(setup.labels)] for x, law in zip(criteria, laws, strict=True)]

@@ -10,12 +10,10 @@ from pymc_samplesize.search.planner import Planner
 from pymc_samplesize.simulation.execution.block import BLOCK
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.fitted import FittedSample
-from pymc_samplesize.simulation.studies import Studies, until_checks_pass
+from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
 
 _WANTED = np.array([0.005, 0.01])[:, None]
-# By engine: the data sets to start with, and the most to use.
-_DATASETS = {"importance": (1024, 32_768), "hmc": (1024, 8192), "pymc": (256, 1024)}
 _KEPT_FOR_CHECKS = 65_536
 
 
@@ -23,7 +21,7 @@ def variance_moments(planner: Planner, n: int, datasets: int | None, progress: P
     """The mean, the SD and their standard errors, for each element of the target."""
     truths = Plain() if datasets else planner.truths(VPVC(1.0), n, progress)
     work = partial(_of_fixed_number, n=n, datasets=datasets) if datasets else partial(_until_sure, n=n)
-    figures = until_checks_pass(planner.setup, truths, progress, work)
+    figures = Studies(planner.setup, truths, progress).until_checks_pass(work)
     if screen := planner.screen(relative=False):
         for row, criterion in enumerate((APVC(1.0), VPVC(1.0))):
             if screen.infinite_through(criterion, n):
@@ -65,7 +63,8 @@ def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
 
 def _until_sure(studies: Studies, n: int) -> np.ndarray:
     studies.check_engine(n)
-    count, most = _DATASETS[studies.choice(n).rung.engine]
+    budget = studies.engine(n).budget
+    count, most = budget.least, 8 * budget.usual
     while True:
         results = studies.run(n, count)
         figures = _figures(results.law(APVC(1.0)), studies.truths.group)

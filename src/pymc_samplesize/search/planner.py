@@ -3,32 +3,28 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from pymc_samplesize import advice
-from pymc_samplesize.criteria import APVC, Assurance, Criterion, Precision, VarianceCriterion
-from pymc_samplesize.designs import evidence
+from pymc_samplesize import advice, tuning
+from pymc_samplesize.criteria import Criterion, Precision
 from pymc_samplesize.engines.density import NotDifferentiable
-from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.engines.ladder import rung
+from pymc_samplesize.errors import ModelError, NoVariance, SizeRefused, Unmeasurable, Unreachable
 from pymc_samplesize.fisher.screen import Screen
-from pymc_samplesize.laws.simulated import SimulatedLaw
-from pymc_samplesize.model.grow.by_function import SizeRefused
+from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled
 from pymc_samplesize.search.root import OutOfReach, RootSearch, SizeEstimate, crossing
 from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
-from pymc_samplesize.simulation.studies import Studies, until_checks_pass, usual_count
+from pymc_samplesize.simulation.streams import Stream
+from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain, Stratified, Truths
 from pymc_samplesize.simulation.truths.typical import Typical
 from pymc_samplesize.wording import listed, paste_line
 
-# A prediction this far past max_n needs no fits to confirm it.
-_FAR = 10
-_ROUGH = 0.05
 _MOST_PAST_CEILING = 10_000
-_MOST_BROKEN = 1e-3
 _REFERENCE_SIZE = 10**6
 _LARGEST_SECOND_LOOK = 2**15
 
@@ -57,16 +53,18 @@ class Planner:
         n = n or (_REFERENCE_SIZE if growth.proportional else growth.first.n)
         if (n, relative) not in self._screens:
             model, found = growth.at(n), None
-            if self.setup.simulator is None and (density := self.setup.ladder(model).density):
+            if self.setup.simulator is None and (density := self.setup.ladder(model).model.density):
                 try:
-                    if self.setup.engine != "pymc" and not self.setup.parameters_grow:
+                    if (
+                        self.setup.engine == "auto" or rung(self.setup.engine).needs_jax
+                    ) and not self.setup.parameters_grow:
                         density.compile(points=will_fit)
                     found = Screen(self.setup, model, density, relative)
                 except NotDifferentiable:
                     found = None
-            if found and found.plain.broken > _MOST_BROKEN:
+            if found and found.plain.broken > tuning.MOST_BROKEN:
                 failed = ~found.plain.usable
-                theta = self.setup.prior(model).draw(len(failed), self.setup.rng(4))
+                theta = self.setup.prior(model).draw(len(failed), self.setup.rng(Stream.SCREEN_TRUTHS))
                 raise self.explained(Overflow({name: x[failed] for name, x in theta.items()}, "simulated"))
             self._screens[n, relative] = found if found and found.regular else None
         return self._screens[n, relative]
@@ -75,56 +73,60 @@ class Planner:
         """Strata learnt from the screen, or else from a block of plain studies."""
         if screen := self.screen(criterion.is_relative):
             return screen.strata(criterion, screen.model.n if self.setup.parameters_grow else n)
-        pilot = Studies(self.setup, Plain(), progress)
-        results, theta = pilot.run(n, BLOCK), pilot.true_values(n, BLOCK)
+        results = Studies(self.setup, Plain(), progress, [criterion]).run(n, BLOCK)
         guide = (
             criterion if criterion.located else Precision(1.0, relative=criterion.is_relative, target=criterion.target)
         )
         statistic = results.law(guide).values.max(axis=1)
-        return Stratified(theta, results.weights, statistic, self.setup.lasting, criterion.moments)
+        return Stratified(
+            dict(results.true_values()), results.weights, statistic, self.setup.lasting, criterion.moments
+        )
 
     def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress) -> list[SearchResult]:
         """Only those that may bind are found to the full precision."""
-        if len(criteria) == 1 or rtol >= _ROUGH:
-            return [self._find(each, rtol, max_n, progress) for each in criteria]
-        rough = self.find(criteria, _ROUGH, max_n, progress)
+        find = partial(self._find, criteria=criteria, max_n=max_n, progress=progress)
+        if len(criteria) == 1 or rtol >= tuning.ROUGH_RTOL:
+            return [find(each, rtol) for each in criteria]
+        rough = [find(each, tuning.ROUGH_RTOL) for each in criteria]
         surely = max(found.root.interval[0] for found in rough)
-        return [
-            self._find(x.criterion, rtol, max_n, progress) if 1.05 * x.root.interval[1] >= surely else x for x in rough
-        ]
+        return [find(x.criterion, rtol) if 1.05 * x.root.interval[1] >= surely else x for x in rough]
 
-    def _find(self, criterion: Criterion, rtol: float, max_n: int, progress: Progress) -> SearchResult:
+    def _find(
+        self, criterion: Criterion, rtol: float, criteria: Sequence[Criterion], max_n: int, progress: Progress
+    ) -> SearchResult:
+        """All the ``criteria`` can be judged on the studies."""
         self.refuse(criterion)
         # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
-        if (
-            isinstance(criterion, Assurance)
-            and max_n > _MOST_PAST_CEILING
-            and self.ceiling(criterion).min() <= criterion.probability
-        ):
+        if criterion.claim and max_n > _MOST_PAST_CEILING and self.ceiling(criterion).min() <= criterion.wanted:
             with suppress(Unreachable):
-                return self._find(criterion, rtol, _MOST_PAST_CEILING, progress)
+                return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, progress)
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
         start, settled, screen = self._first_guess(criterion, max_n)
 
         def search(studies: Studies) -> SearchResult:
-            return SearchResult(
-                criterion, self._root(studies, criterion, start, settled, rtol, max_n, screen), studies, screen
-            )
+            root = self._root(studies, criterion, start, settled, rtol, max_n, screen)
+            return SearchResult(criterion, root, studies, screen)
 
-        return until_checks_pass(self.setup, self.truths(criterion, start, progress), progress, search)
+        return Studies(self.setup, self.truths(criterion, start, progress), progress, criteria).until_checks_pass(
+            search
+        )
 
-    def measure(self, criterion: Criterion, n: int, progress: Progress) -> SearchResult:
+    def measure(
+        self, criterion: Criterion, n: int, progress: Progress, others: Sequence[Criterion] = ()
+    ) -> SearchResult:
         """Studies of a given size."""
 
         def work(studies: Studies) -> SearchResult:
-            results = studies.checked(n, usual_count(studies, n))
+            results = studies.checked(n, None)
             studies.refuse_unbounded(n, criterion)
             return SearchResult(criterion, SizeEstimate.at(n, results), studies, None)
 
         self.refuse_unmeasurable(criterion)
         if screen := self.screen(criterion.is_relative):
             screen.refuse_infinite_level(criterion, n)
-        return until_checks_pass(self.setup, self.truths(criterion, n, progress), progress, work)
+        return Studies(
+            self.setup, self.truths(criterion, n, progress), progress, [criterion, *others]
+        ).until_checks_pass(work)
 
     @cached_property
     def _true_targets(self) -> np.ndarray:
@@ -132,14 +134,15 @@ class Planner:
         prior, target = self.setup.prior(model), model.functions.target
         is_quick = all(map(prior.parameters.draws_quickly, prior.parameters.names))
         count = int(np.clip(4e6 // prior.parameters.size, 4000, 200_000)) if is_quick else 4000
-        return target(prior.parameters.to_z(prior.draw(count, self.setup.rng(21))))[:, : len(target.labels)]
+        return target(prior.parameters.to_z(prior.draw(count, self.setup.rng(Stream.TARGETS))))[:, : len(target.labels)]
 
-    def ceiling(self, criterion: Assurance) -> np.ndarray:
-        return np.where(criterion.applies_to(self.setup.labels), criterion.ceiling(self._true_targets), 1)
+    def ceiling(self, criterion: Criterion) -> np.ndarray:
+        assert criterion.claim
+        return np.where(criterion.applies_to(self.setup.labels), criterion.claim.ceiling(self._true_targets), 1)
 
     def refuse_unmeasurable(self, criterion: Criterion) -> None:
         if criterion.share == 1:
-            raise ModelError(
+            raise Unmeasurable(
                 f"{criterion!r} asks about every possible outcome, which simulation cannot show. "
                 "Ask for nearly all of them, as with probability=0.95."
             )
@@ -147,11 +150,11 @@ class Planner:
 
     def refuse_discrete(self, criterion: Criterion) -> None:
         chosen = criterion.applies_to(self.setup.labels)
-        if not isinstance(criterion, VarianceCriterion):
+        if not criterion.is_variance:
             functions = self.setup.growth.first.functions
             parameters = functions.parameters
             z = parameters.to_z(parameters.probes)
-            nudged = z + 1e-4 * self.setup.rng(21).normal(size=z.shape)
+            nudged = z + 1e-4 * self.setup.rng(Stream.TARGETS).normal(size=z.shape)
             for name in parameters.discrete:
                 nudged[:, parameters.slices[name]] = z[:, parameters.slices[name]]
             if (functions.target(nudged) == functions.target(z))[:-1, : len(chosen)].all(axis=0)[chosen].any():
@@ -163,7 +166,7 @@ class Planner:
     def refuse(self, criterion: Criterion) -> None:
         """Refuse what no search could answer."""
         self.refuse_unmeasurable(criterion)
-        if isinstance(criterion, Assurance) and not self.setup.is_misspecified:
+        if criterion.claim and not self.setup.is_misspecified:
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
 
     def _first_guess(self, criterion: Criterion, max_n: int) -> tuple[int, float, Screen | None]:
@@ -187,12 +190,12 @@ class Planner:
         typical_floor = np.median(screen.plain.statistic(probe, 1e18).max(axis=1))
         if typical_floor < 1e-3 * np.median(screen.plain.statistic(probe, 1e6).max(axis=1)):
             # Near its ceiling, a few draws can put an assurance out of reach that is not.
-            if size > _FAR * max_n and not criterion.located:
+            if size > tuning.FAR_PAST_MAX_N * max_n and not criterion.located:
                 notes = screen.notes(criterion, size, self._pilot_rows)
                 reached = criterion.achieved(curves.law(criterion, max_n))
                 raise advice.past_limit(criterion, self._target, max_n, size, reached, notes)
             return int(np.clip(size if size < np.inf else 1e4, 1, max_n)), np.inf, screen
-        guide = criterion if isinstance(criterion, VarianceCriterion) else probe
+        guide = criterion if criterion.is_variance else probe
         if (floor := curves.shortfall(guide, 1e18)) > 1e100:
             raise Unreachable(f"Neither the data nor the prior pin down {self._target}: it is not identified.")
         settled = max(30.0, curves.size(guide, 1.05 * floor))
@@ -209,14 +212,14 @@ class Planner:
         screen: Screen | None,
     ) -> SizeEstimate:
         def law(n: int) -> SimulatedLaw:
-            return studies.run(n, BLOCK * (8 if studies.choice(n).rung.engine == "importance" else 1)).law(criterion)
+            return studies.run(n, max(BLOCK, studies.engine(n).budget.usual // 4)).law(criterion)
 
         search = RootSearch(studies, criterion, max_n, settled)
         try:
             return search.find(start, rtol)
         except OutOfReach as reach:
             if reach.floor is not None:
-                last = law(reach.n) if criterion.located else evidence.rescaled(law(reach.n), criterion, reach.floor)
+                last = law(reach.n) if criterion.located else rescaled(law(reach.n), criterion, reach.floor)
                 raise advice.floor(criterion, self._target, self.setup.growth.unit, criterion.achieved(last)) from None
             predicted = screen.curves(criterion).size(criterion) if screen else 0
             needed = predicted if max_n < predicted < np.inf else max(reach.needed, max_n + 1)
@@ -233,9 +236,8 @@ class Planner:
     def on_average(self, found: SearchResult, rtol: float, max_n: int, progress: Progress) -> int | None:
         """The size that meets a variance criterion's goal on average, to half the precision of the main answer."""
         criterion, root, studies = found.criterion, found.root, found.studies
-        if not isinstance(criterion, VarianceCriterion) or root.anchor == root.neighbour:
+        if (on_average := criterion.on_average()) is None or root.anchor == root.neighbour:
             return None
-        on_average = APVC(criterion.eps, relative=criterion.relative, target=criterion.target)
         if criterion.reduce(law := root.results.law(criterion)).tolist() == law.mean().tolist():
             return root.n
         here, there = (
@@ -243,7 +245,7 @@ class Planner:
         )
         start = max(crossing(root.anchor, here, root.neighbour, there), root.anchor * min(here, 1) / 4)
         try:
-            screen = self.screen(criterion.relative)
+            screen = self.screen(criterion.is_relative)
             if screen and not criterion.moments and screen.heavy_tails(on_average):
                 guess, _, _ = self._first_guess(on_average, min(max_n, 10 * root.n))
                 start, studies = guess, studies.with_truths(self.truths(on_average, guess, progress))
@@ -252,7 +254,7 @@ class Planner:
             search = RootSearch(studies, on_average, min(max_n, 100 * root.n), np.inf)
             search.levels[root.anchor] = search.level_of(studies.run(root.anchor, 2 * BLOCK))
             result = search.find(start, max(2 * rtol, 0.02), checked=False)
-        except (OutOfReach, Overflow, Unreachable, ModelError):
+        except (OutOfReach, Overflow, Unreachable, SizeRefused, NoVariance):
             return None
         return result.n if result.sure else None
 
@@ -262,7 +264,7 @@ class Planner:
             notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
                 notes.append(advice.prior_suffices(bool(screen.model.functions.parameters.collected)))
-        if criterion.located and root.n == 1:
+        if criterion.located and root.n == 1 and root.neighbour != 1:
             notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
         if not root.sure:
             notes.append(
@@ -282,8 +284,10 @@ class Planner:
             name for name in z if z[name] > 10 or (not (overflow.theta[name] != 0).all() and typical.values[name].all())
         ]
         names = extreme or typical.names or self.setup.lasting
-        pilot = '\nOr, if the model\'s observed rows are real data:\n    design_prior="posterior"' * bool(
-            self._pilot_rows
+        pilot = (
+            '\nOr, if the model\'s observed rows are real data:\n    design_prior="posterior"'
+            if self._pilot_rows
+            else ""
         )
         return ModelError(
             f"The prior of {listed(names)} gives true values so extreme that some studies cannot be "

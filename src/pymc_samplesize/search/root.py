@@ -6,20 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.laws.simulated import standard_error
 from pymc_samplesize.simulation.execution.block import BLOCK
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
 
-# By engine: data sets for a first look at a size, the least behind an answer, and the most at rtol=0.01.
-_DATASETS = {"importance": (256, 1024, 200_000), "hmc": (256, 768, 40_000), "pymc": (128, 256, 8_000)}
 _MOST_ROWS = 6 * 10**7
 _LONGEST_STEP = 16
-_NEIGHBOUR = 1.3
-_NEAR = 0.06
 _LEAST_PAIRED = 1 / 6
-_SMALL = 12
 _MOST_VALUES = 2 * 10**6
 # Sizes from here on are taken from a ladder, so that searches can share studies and compiled code.
 _LADDER_FROM = 20
@@ -97,16 +93,18 @@ class RootSearch:
 
     def _inside(self, n: float) -> int:
         if n >= _LADDER_FROM:
-            step = math.log1p(1.8 * _NEAR * self._reach)
+            step = math.log1p(1.8 * tuning.NEAR * self._reach)
             n = 2 * round(math.exp(round(math.log(min(n, 1e30)) / step) * step) / 2) if n < self._max_n else n
         return int(np.clip(np.ceil(n), 1, self._max_n))
 
     def _datasets(self, n: int) -> tuple[int, int, int]:
-        engine = self._studies.choice(n).rung.engine
-        first_look, least, most = _DATASETS[engine]
-        # Where the posterior lies varies far more between studies than how wide it is.
-        more = (4 if engine == "importance" else 2) if self._criterion.located else 1
-        return first_look * more, least * more, min(most, _MOST_VALUES // len(self._studies.setup.labels))
+        budget = self._studies.engine(n).budget
+        more = budget.located if self._criterion.located else 1
+        return (
+            budget.first_look * more,
+            budget.least * more,
+            min(budget.most, _MOST_VALUES // len(self._studies.setup.labels)),
+        )
 
     def level_of(self, results: FittedSample) -> float:
         return max(float(self._criterion.shortfall(results.law(self._criterion)).max()), 1e-300)
@@ -132,7 +130,7 @@ class RootSearch:
             elif (guess := self._past_hump()) == 1:
                 return 1
             nearest = min(self.levels, key=lambda size: abs(math.log(size / guess)))
-            if abs(math.log(nearest / guess)) < 0.8 * _NEAR * self._reach and (guess < self._max_n or passing):
+            if abs(math.log(nearest / guess)) < 0.8 * tuning.NEAR * self._reach and (guess < self._max_n or passing):
                 return nearest
             n = guess
         return n
@@ -178,17 +176,25 @@ class RootSearch:
         return 1
 
     def _is_near(self, root: SizeEstimate, slack: float = 1) -> bool:
-        if root.anchor <= _SMALL and slack == 1:
+        if root.anchor <= tuning.SMALL_N and slack == 1:
             return min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
-        return abs(root.crossing - root.anchor) <= slack * max(1, _NEAR * self._reach * root.anchor, 2 * root.error)
+        return abs(root.crossing - root.anchor) <= slack * max(
+            1, tuning.NEAR * self._reach * root.anchor, 2 * root.error
+        )
 
     def _neighbour(self, anchor: int, upward: bool) -> int:
-        known = [n for n in self.levels if 1.18 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > _SMALL]
+        known = [
+            n
+            for n in self.levels
+            if 1.18 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > tuning.SMALL_N
+        ]
         if known:
             return min(known, key=lambda n: abs(math.log(n / anchor)))
-        step = 1 if anchor <= _SMALL else round(anchor * (_NEIGHBOUR - 1))
+        step = 1 if anchor <= tuning.SMALL_N else round(anchor * (tuning.NEIGHBOUR - 1))
         upward = anchor == 1 or (upward and anchor + step <= self._max_n)
-        return self._inside(anchor + step if upward else anchor - (1 if anchor <= _SMALL else round(step / _NEIGHBOUR)))
+        return self._inside(
+            anchor + step if upward else anchor - (1 if anchor <= tuning.SMALL_N else round(step / tuning.NEIGHBOUR))
+        )
 
     def _refine(self, anchor: int, rtol: float, checked: bool, may_move: bool) -> SizeEstimate:
         studies = self._studies
@@ -204,7 +210,7 @@ class RootSearch:
             results = studies.run(anchor, count)
             studies.refuse_unbounded(anchor, self._criterion)
             self.levels[anchor] = self.level_of(results)
-            few = count if anchor <= _SMALL else max(first_look, int(count * share) // BLOCK * BLOCK)
+            few = count if anchor <= tuning.SMALL_N else max(first_look, int(count * share) // BLOCK * BLOCK)
             root = self._root(anchor, neighbour, results, studies.run(neighbour, few))
             # No n can be surer than a fraction of one row.
             wanted = max(rtol * root.crossing, 0.15)

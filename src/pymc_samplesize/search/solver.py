@@ -1,23 +1,16 @@
 """What the public calls need from a closed form, or from simulation."""
 
-import platform
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pymc_samplesize.criteria import Assurance, Criterion, VarianceCriterion
-from pymc_samplesize.designs.grid import Grid
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.laws.limit import Limit
-from pymc_samplesize.laws.sample import Sample
-from pymc_samplesize.results.asymptotics import Asymptotics
-from pymc_samplesize.results.coverage import Coverage
-from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.laws.sample import Sample, binomial_error
+from pymc_samplesize.sizes import Costing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,81 +28,116 @@ class Request:
     multiple_of: Any = 1
 
 
+@dataclass
+class RealData:
+    """Rows to draw ``count`` subsamples from, at each of some sizes. A solver may keep its work in ``prepared``."""
+
+    rows: Any
+    sizes: Sequence[int]
+    count: int | None
+    prepared: Any = None
+
+
+class Solution(ABC):
+    """A size, with what can be worked out about it. Each ``Plan`` attribute of the same name describes it.
+
+    Attributes
+    ----------
+    solver : Solver
+        With its sizes in the proportions that were chosen.
+    point : dict
+        Each size that a cost depends on.
+    costly : tuple of str
+        The details that would add more than a tenth to the time of the search.
+    """
+
+    solver: "Solver"
+    n: int
+    n_se: float = 0
+    n_interval: tuple[int, int]
+    n_by_criterion: tuple[int, ...]
+    criterion: Criterion
+    point: Mapping[str, int]
+    costing: Costing
+    is_met: bool = True
+    costly: tuple[str, ...]
+
+    @abstractmethod
+    def findings(self) -> dict[str, Any]:
+        """The fields of a ``Plan`` that only this kind of solver knows."""
+
+    @abstractmethod
+    def detail(self, name: str) -> Any:
+        """One of the details or tables of a ``Plan``."""
+
+    @abstractmethod
+    def study(self, index: int) -> "xr.DataTree": ...
+
+
+@dataclass(kw_only=True, eq=False)
 class Solver(ABC):
     """Its arguments have been checked. ``scalars`` names the free variables that have one element."""
 
     labels: Sequence[str]
     unit: str
     scalars: Sequence[str]
+    entropy: int
+    priors_agree: bool
+    is_exact: bool = False
+    dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    coords: Mapping[str, Any] = field(default_factory=dict)
+
+    @abstractmethod
+    def given(self, truth: Any = None, data: RealData | None = None) -> Self:
+        """The same design with these true values in place of its design prior's, or with subsamples for studies."""
+
+    @abstractmethod
+    def solve(self, request: Request) -> Solution: ...
+
+    @abstractmethod
+    def samples(
+        self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion] = ()
+    ) -> Sequence[Sample]:
+        """The same studies at each size, all of equal weight, on which these criteria can be judged."""
+
+    @abstractmethod
+    def measure(self, n: int, criterion: Criterion) -> tuple[float, float]:
+        """The criterion's figure at n, and its standard error."""
+
+    @abstractmethod
+    def moments(self, n: int, datasets: int | None) -> np.ndarray:
+        """The mean and SD of u², and their standard errors, for each element."""
+
+    @abstractmethod
+    def ceiling(self, criterion: Criterion) -> np.ndarray:
+        """The chance that an endless study makes the criterion's claim, for each element. NaN if it is unknown."""
+
+    @abstractmethod
+    def study(self, n: int, index: int) -> "xr.DataTree": ...
+
+    @abstractmethod
+    def spread_of_truths(self, extra: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """True values across the target's design prior, and then ``extra``. Other variables are typical."""
+
+    @abstractmethod
+    def limit(self) -> Limit: ...
+
+    def chance(self, n: int, criteria: Sequence[Criterion], datasets: int | None) -> tuple[float, float]:
+        """That one study meets every goal, with its standard error, which is 0 if it is exact."""
+        met = self.samples([n], datasets, criteria)[0].met(criteria).all(axis=1)
+        return float(met.mean()), float(binomial_error(met.mean(), len(met)))
+
+    def coverage(
+        self, n: int, truth: Mapping[str, Any], prob: float, looks: int, datasets: int
+    ) -> tuple[float, float, int | None, int]:
+        """The target's true value, how often every look's interval holds it, and the studies and looks behind that."""
+        sizes = np.unique(np.ceil(n * np.arange(1, looks + 1) / looks).astype(int)).tolist()
+        found = self.given(truth).samples(sizes, datasets)
+        held = np.all([np.abs(sample.ranks()[:, 0] - 0.5) <= prob / 2 for sample in found], axis=0)
+        return float(found[0].truth.mean()), float(held.mean()), datasets, looks
 
     def scalar_named(self, label: str) -> str | None:
         """The free variable of one element that this label or name stands for."""
         return next(
             (x for x in self.scalars if label.partition("[")[0] in (x, x.rpartition("::")[2]) or label == x), None
         )
-
-    @abstractmethod
-    def given(self, truth: Any) -> Self:
-        """The same design with these true values in place of its design prior's."""
-
-    @abstractmethod
-    def plan(self, request: Request) -> Plan: ...
-
-    @abstractmethod
-    def achieved(self, n: int, criterion: Criterion) -> tuple[float, float]:
-        """The criterion's figure at n, and its standard error."""
-
-    @abstractmethod
-    def ceiling(self, criterion: Assurance) -> np.ndarray: ...
-
-    @abstractmethod
-    def looks(self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion]) -> Sequence[Sample]:
-        """The same studies at each size, all of equal weight, on which these criteria can be judged."""
-
-    def exact_chance(self, n: int, criteria: Sequence[Criterion]) -> float | None:
-        """The chance that one study meets every goal, if no simulation is needed for it."""
-        return None
-
-    @abstractmethod
-    def precision(self, sizes: list[int], datasets: int | None) -> "xr.Dataset": ...
-
-    @abstractmethod
-    def simulate(self, n: int, datasets: int) -> "xr.DataTree": ...
-
-    @abstractmethod
-    def study(self, n: int, index: int) -> "xr.DataTree": ...
-
-    @abstractmethod
-    def coverage(
-        self, n: int, extra: Sequence[Mapping[str, Any]], prob: float, looks: int, datasets: int, required: float
-    ) -> Coverage: ...
-
-    @abstractmethod
-    def success_rate(
-        self, sizes: list[int], goals: Sequence[Criterion], truth: Any, data: Any, datasets: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rates and their standard errors, as (sizes, goals)."""
-
-    @abstractmethod
-    def sensitivity(self, request: Request, grid: Grid, truth: Any, data: Any) -> list[Sequence[float]]:
-        """One row of ``grid.FIELDS`` for each cell."""
-
-    @abstractmethod
-    def _limit(self) -> Limit: ...
-
-    @cached_property
-    def asymptotics(self) -> Asymptotics:
-        return Asymptotics(self._limit())
-
-    def protection(self, criterion: Criterion) -> str | None:
-        if not isinstance(criterion, VarianceCriterion) or criterion.relative or criterion.target:
-            return None
-        try:
-            return self.asymptotics.protection(criterion)
-        except ModelError:
-            return None
-
-
-def versions(*packages: str) -> dict[str, str]:
-    names = ("pymc-samplesize", *packages, "numpy", "scipy")
-    return {name: version(name) for name in names} | {"python": platform.python_version()}

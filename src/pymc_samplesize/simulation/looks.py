@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.data.arms import Trials
 from pymc_samplesize.data.batch import Batch, joined, of_rows
 from pymc_samplesize.data.table import RowTable
@@ -25,16 +26,20 @@ MOST_LOOKS = 50
 _ADDITIVE = ("binomial", "multinomial", "poisson")
 
 
-def at_each_look(setup: Setup, sizes: Sequence[int], datasets: int | None, progress: Progress) -> list[FittedSample]:
+def at_each_look(
+    setup: Setup, sizes: Sequence[int], datasets: int | None, progress: Progress, criteria: Sequence[Criterion]
+) -> list[FittedSample]:
     """Every look uses the last one's model, in which groups yet to come have no rows. So it is compiled once."""
     if len(sizes) == 1:
-        return [plain_results(setup, sizes[0], datasets, progress)]
+        return [plain_results(setup, sizes[0], datasets, progress, criteria)]
     if len(sizes) > MOST_LOOKS:
         raise ValueError(f"A simulated design can have at most {MOST_LOOKS} looks, not {len(sizes):,}.")
     steps, found = _steps(setup, sizes), []
     for look in range(len(sizes)):
         found.append(
-            plain_results(setup.varied(simulator=_SoFar(setup, sizes, look, steps)), sizes[-1], datasets, progress)
+            plain_results(
+                setup.varied(simulator=_SoFar(setup, sizes, look, steps)), sizes[-1], datasets, progress, criteria
+            )
         )
         datasets = len(found[0])
     return found

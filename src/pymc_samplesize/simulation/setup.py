@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.ladder import EngineLadder
@@ -17,6 +18,7 @@ from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
 from pymc_samplesize.simulation.execution.memory import Memory, token
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.sizes import Ray
 
 # Makes data sets in place of the model's own likelihood.
@@ -35,12 +37,12 @@ class Shared:
     executor: RemoteExecutor | None = None
     batch_size: int = 1
     memory: Memory = field(default_factory=Memory)
-    ladders: dict[ModelFunctions, EngineLadder] = field(default_factory=dict)
+    ladders: LRUCache = field(default_factory=lambda: LRUCache(_MOST_MODELS))
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 class Setup:
-    """Compiled code cannot travel, so a setup is pickled as its ``recipe``: a function, and arguments that remake it.
+    """Compiled code cannot travel, so a setup is pickled as its ``recipe`` says, in the form of ``__reduce__``.
 
     Attributes
     ----------
@@ -52,13 +54,13 @@ class Setup:
         self.growth, self.prior_specs, self.simulator, self.shared = growth, prior_specs, simulator, shared
         self.engine, self.entropy = shared.engine, shared.entropy
         self.labels = growth.first.functions.target.labels
-        self.recipe: tuple | None = None
+        self.recipe: Callable[[], tuple] | None = None
         self.token: Hashable = object()
-        self._priors: dict[ModelFunctions, DesignPrior] = {}
+        self._priors: LRUCache = LRUCache(_MOST_MODELS)
 
     def __reduce__(self) -> tuple:
         assert self.recipe
-        return self.recipe
+        return self.recipe()
 
     def varied(self, truth: Any = None, simulator: DataMaker | None = None, ray: Ray | None = None) -> "Setup":
         """The same design with some true values stated, other data, or other proportions of its sizes."""
@@ -67,13 +69,13 @@ class Setup:
         specs = [*self.prior_specs, *([] if truth is None else [truth])]
         other = Setup(self.growth.along(ray) if ray else self.growth, specs, simulator or self.simulator, self.shared)
         other.token = self.token, token(truth), token(simulator), ray
-        other.recipe = self.recipe and (Setup.varied, (self, truth, simulator, ray))
+        other.recipe = self.recipe and (lambda: (Setup.varied, (self, truth, simulator, ray)))
         if truth is None:
             other._priors = self._priors
         return other
 
-    def rng(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng([self.entropy, *key])
+    def rng(self, stream: Stream, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self.entropy, stream, *key])
 
     def prior(self, model: SizedModel) -> DesignPrior:
         functions = model.functions
@@ -124,9 +126,8 @@ class Setup:
     def parameters_grow(self) -> bool:
         return len(self.lasting) < len(self.growth.first.functions.parameters.names)
 
-    def _kept[T](self, store: dict[ModelFunctions, T], functions: ModelFunctions, make: Any) -> T:
+    def _kept[T](self, store: LRUCache, functions: ModelFunctions, make: Callable[[], T]) -> T:
         with self.shared.lock:
-            store[functions] = store.pop(functions, None) or make()
-            if len(store) > _MOST_MODELS:
-                del store[next(iter(store))]
+            if functions not in store:
+                store[functions] = make()
             return store[functions]

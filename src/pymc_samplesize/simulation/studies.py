@@ -1,30 +1,28 @@
 """The studies of one calculation: chooses the engine at each size, has them fitted, and checks the fits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pymc_samplesize import advice
-from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize import advice, tuning
+from pymc_samplesize.criteria import Criterion, expectations_of
+from pymc_samplesize.engines import checks
+from pymc_samplesize.engines.base import CheckFailed, Choice, Engine, Trial
+from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.simulation import checks
-from pymc_samplesize.simulation.choice import Choice, choose, unreliable
 from pymc_samplesize.simulation.datasets.compression import forms, values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
 from pymc_samplesize.simulation.execution.progress import Progress
-from pymc_samplesize.simulation.execution.scheduler import fitted_blocks
+from pymc_samplesize.simulation.execution.scheduler import Work, fitted_blocks
 from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.truths.strata import Plain, Truths
-
-_MOST_DOUBTFUL = 0.02
-_USUAL = {"importance": 4096, "hmc": 1024, "pymc": 256}
 
 
 @dataclass
@@ -37,27 +35,38 @@ class _Size:
 class Studies:
     """The studies of one calculation. Asking for more of a size extends those already fitted."""
 
-    def __init__(self, setup: Setup, truths: Truths, progress: Progress, least: Choice | None = None) -> None:
-        self.setup, self.truths, self._progress, self._least = setup, truths, progress, least
+    def __init__(
+        self,
+        setup: Setup,
+        truths: Truths,
+        progress: Progress,
+        criteria: Sequence[Criterion] = (),
+        least: Choice | None = None,
+    ) -> None:
+        self.setup, self.truths, self._progress, self._criteria, self._least = setup, truths, progress, criteria, least
+        self._expectations = expectations_of(criteria)
         self._sizes: dict[int, _Size] = {}
 
     def with_truths(self, truths: Truths) -> "Studies":
-        return Studies(self.setup, truths, self._progress, self._least)
+        return Studies(self.setup, truths, self._progress, self._criteria, self._least)
 
     def block(self, n: int, index: int) -> Block:
-        return Block(self.setup, self.setup.growth.at(n), self.truths, index)
+        return Block(self.setup, self.setup.growth.at(n), self.truths, index, tick=self._progress.tick)
+
+    def engine(self, n: int) -> type[Engine]:
+        return rung(self.choice(n).method)
 
     def choice(self, n: int) -> Choice:
         if n not in self._sizes:
             self._progress.update(f"Choosing an engine at n = {n:,}", 0, 1)
-            least, groups_grow = self._least, self.setup.parameters_grow
-            # A few more groups are as far from Gaussian as fewer, and to try again would cost a compilation.
-            alike = [x.choice for size, x in self._sizes.items() if x.choice.rung.engine == "hmc" and n < 2 * size]
-            if alike and groups_grow and not least:
-                least = Choice(Rung.SHORT_CHAINS, alike[0].reason)
+            least = self._least
+            lasting = [x.choice for size, x in self._sizes.items() if rung(x.choice.method).lasts and n < 2 * size]
+            if lasting and self.setup.parameters_grow and not least:
+                least = Choice(rung(rung(lasting[0].method).name).method, lasting[0].reason)
 
             def work() -> Choice:
-                return choose(self.block(n, 0), self.setup.engine, least, groups_grow, self._progress.tick)
+                block = self.block(n, 0)
+                return block.ladder.choose(block.trial(), least)
 
             self._sizes[n] = _Size(self._recalled((n, least), work))
         return self._sizes[n].choice
@@ -77,7 +86,8 @@ class Studies:
     def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[FittedSample]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
         tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
-        with closing(fitted_blocks(self.setup, self.truths, n, self.choice(n).rungs, tasks, self._progress)) as blocks:
+        work = Work(self.setup, self.truths, n, self.choice(n).method, self._expectations)
+        with closing(fitted_blocks(work, tasks, self._progress)) as blocks:
             for results in blocks:
                 done += len(results)
                 self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
@@ -91,16 +101,18 @@ class Studies:
             size.results = FittedSample.join(
                 [*([size.results.first(done)] if size.results else []), *self.stream(n, datasets, done)]
             )
-        return size.results.first(datasets)
+        sample = size.results.first(datasets)
+        sample.true_values = partial(self._true_values, n, len(sample))
+        return sample
 
-    def checked(self, n: int, datasets: int) -> FittedSample:
+    def checked(self, n: int, datasets: int | None) -> FittedSample:
         """Run, with every check."""
         self.check_engine(n)
-        results = self.run(n, datasets)
+        results = self.run(n, datasets or self.engine(n).budget.usual)
         self.check_results(n, results)
         return results
 
-    def true_values(self, n: int, datasets: int) -> Values:
+    def _true_values(self, n: int, datasets: int) -> Values:
         blocks = [self.block(n, index).theta for index in range(-(-datasets // BLOCK))]
         return {name: np.concatenate([each[name] for each in blocks])[:datasets] for name in blocks[0]}
 
@@ -110,61 +122,53 @@ class Studies:
         assert results
         endless = np.isinf(results.fits.variance) & np.isinf(results.law(criterion).values)
         share = results.weights @ endless.any(axis=1) / results.weights.sum()
-        if share > (0 if criterion.moments else _MOST_DOUBTFUL):
+        if share > (0 if criterion.moments else tuning.MOST_DOUBTFUL):
             name = self.setup.growth.first.functions.target.name
             raise advice.no_variance(name, f"in {share:.1%} of studies of n = {n:,}")
 
     def check_engine(self, n: int) -> None:
         """Look for missed modes, and compare cheap fits with thorough ones. Raises ``CheckFailed``."""
-        rung, findings = self.choice(n).rung, self.findings(n)
+        method, findings = self.choice(n).method, self.findings(n)
 
         def check() -> dict[str, Any]:
-            block, tick = self.block(n, 0), self._progress.tick
-            modes, audit = on_all_cores(
-                lambda f: f(block, rung, tick), (checks.check_modes, checks.audit), self._progress
-            )
+            block = self.block(n, 0)
+            engine = block.ladder[method]
+            both: list[Callable[[Trial], float]] = [engine.check_modes, partial(checks.audit, engine)]
+            modes, audit = on_all_cores(lambda each: each(block.trial()), both, self._progress)
             return {"mode_checks": modes, "audit_pareto_k": audit}
 
-        findings.update(self._recalled(("checks", n, rung), check))
+        findings.update(self._recalled(("checks", n, method), check))
 
     def check_results(self, n: int, results: FittedSample) -> None:
         """Check the fits' calibration and their own diagnostics. Raises ``CheckFailed`` or ``ModelError``."""
-        fits, rung = results.fits, self.choice(n).rung
+        fits, successor = results.fits, self.engine(n).successor
         name = self.setup.growth.first.functions.target.name
         influence = results.weights * np.nan_to_num(fits.variance, posinf=0).max(axis=1)
         shares = [x[~fits.ok].sum() / (x.sum() or 1) for x in (results.weights, influence)]
-        if (~fits.ok).sum() > 1 and max(shares) > _MOST_DOUBTFUL:
-            raise unreliable(n, fits, name)
+        if (~fits.ok).sum() > 1 and max(shares) > tuning.MOST_DOUBTFUL:
+            raise checks.unreliable(n, fits, name)
         found = checks.calibration(fits, results.truth, results.weights) if self.setup.priors_agree else None
         self.findings(n)["calibration"] = found
         if found and not found.passed:
-            if rung == Rung.PYMC:
+            if successor is None:
                 raise ModelError(
                     f"Posteriors of {name} are not calibrated, even from NUTS: squared errors are "
                     f"{found.ratio:.2f} times the posterior variance. The model's draws do not follow its own "
                     "density. Check that any custom random= matches logp=, or pass it as simulator=."
                 )
-            stronger = Rung.SEVERAL_MODES if rung < Rung.SEVERAL_MODES else Rung.LONG_CHAINS
-            raise checks.CheckFailed(
-                stronger if stronger > rung else Rung.PYMC, "faster fits failed the calibration check"
-            )
+            raise CheckFailed(successor, "faster fits failed the calibration check")
 
-
-def usual_count(studies: Studies, n: int) -> int:
-    """How many data sets to use where the caller does not say."""
-    return _USUAL[studies.choice(n).rung.engine]
-
-
-def until_checks_pass[T](setup: Setup, truths: Truths, progress: Progress, work: Callable[[Studies], T]) -> T:
-    """Do the work, and do it again on a stronger engine whenever a check fails."""
-    least = None
-    while True:
+    def until_checks_pass[T](self, work: Callable[["Studies"], T]) -> T:
+        """Do the work, and do it again on a stronger engine whenever a check fails."""
         try:
-            return work(Studies(setup, truths, progress, least))
-        except checks.CheckFailed as failure:
+            return work(self)
+        except CheckFailed as failure:
             least = failure.choice
+        return Studies(self.setup, self.truths, self._progress, self._criteria, least).until_checks_pass(work)
 
 
-def plain_results(setup: Setup, n: int, datasets: int | None, progress: Progress) -> FittedSample:
-    """Checked studies, all of the same weight."""
-    return until_checks_pass(setup, Plain(), progress, lambda x: x.checked(n, datasets or usual_count(x, n)))
+def plain_results(
+    setup: Setup, n: int, datasets: int | None, progress: Progress, criteria: Sequence[Criterion] = ()
+) -> FittedSample:
+    """Checked studies, all of the same weight, on which these criteria can be judged."""
+    return Studies(setup, Plain(), progress, criteria).until_checks_pass(lambda studies: studies.checked(n, datasets))

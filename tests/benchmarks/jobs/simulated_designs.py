@@ -30,7 +30,7 @@ def precision(model, n, datasets, seed, engine="auto"):
 
 def _forget(design):
     """Only compiled code carries over, so the next call simulates, fits and checks every data set anew."""
-    design._solver._setup.shared.memory = Memory()
+    design._solver.setup.shared.memory = Memory()
 
 
 def search(model, eps, rtol, seed, later=False, refits=0):

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pymc_samplesize import arguments
 from pymc_samplesize.conjugate.distributions.numerics import Quadrature, Values
 from pymc_samplesize.conjugate.distributions.priors import Prior
 from pymc_samplesize.conjugate.distributions.stated import read_distribution
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import NoClosedForm, OutsideSupport
 from pymc_samplesize.posteriors.base import Posterior
 
 
@@ -72,10 +73,14 @@ class Family(ABC):
             raise ValueError(f"{name!r} is not a parameter of this {self.label} design. Use {known}.")
         kind = type(self.analysis[name])
         if np.isscalar(value) or (isinstance(value, np.ndarray) and value.ndim == 0):
-            return kind.at(name, np.asarray(value).item())
+            number = arguments.finite(name, np.asarray(value).item())
+            try:
+                return kind.at(name, number)
+            except ValueError as error:
+                raise OutsideSupport(str(error)) from None
         prior = read_distribution(value)
         if not isinstance(prior, kind):
-            raise ModelError(
+            raise NoClosedForm(
                 f"The closed form takes one number or one {kind.label} distribution for {name!r}. For any "
                 "other design prior, write the model in PyMC and use pss.Design, which simulates."
             )

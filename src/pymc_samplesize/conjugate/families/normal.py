@@ -14,7 +14,7 @@ from pymc_samplesize.conjugate.distributions.numerics import Quadrature, Values,
 from pymc_samplesize.conjugate.distributions.priors import Gamma, InverseGamma, Normal, Prior
 from pymc_samplesize.conjugate.distributions.squares import squares_below_parabola
 from pymc_samplesize.conjugate.families.base import Family, SufficientStatistics
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import NoClosedForm
 from pymc_samplesize.posteriors import exact
 
 
@@ -169,7 +169,7 @@ class UnknownSigma(NormalMean):
 
     def require_exact(self) -> None:
         if self.target in self.stated and not self.precision.fixed:
-            raise ModelError(
+            raise NoClosedForm(
                 f"There is no closed form where {self.target!r} has its own design prior while "
                 f"{self.nuisance!r} is uncertain. Give {self.nuisance!r} a number too, leave "
                 f"{self.target!r} out, or write the model in PyMC and use pss.Design, which simulates."

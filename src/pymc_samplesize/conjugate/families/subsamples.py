@@ -1,18 +1,18 @@
-"""Posteriors of the conjugate families on subsamples of real data."""
+"""Subsamples of real data, for the conjugate families."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from pymc_samplesize.conjugate.families.base import Family
+from pymc_samplesize import advice
+from pymc_samplesize.conjugate.families.base import Family, SufficientStatistics
 from pymc_samplesize.conjugate.families.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.families.exponential import Exponential
 from pymc_samplesize.conjugate.families.poisson import Poisson
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Rule
 from pymc_samplesize.kl.observations import numbers, refuse_outside
-from pymc_samplesize.posteriors.base import Posterior
 
 
 def observations(family: Family, data: Any, name: str) -> np.ndarray:
@@ -38,7 +38,8 @@ class Subsamples:
     """Sufficient statistics of random subsamples, drawn without replacement, at each of some sizes."""
 
     def __init__(self, values: np.ndarray, sizes: Iterable[int], count: int, rng: np.random.Generator) -> None:
-        self._sizes = np.unique(list(sizes))
+        self._sizes = np.unique([n for n in sizes if n <= len(values)])
+        self._rows = len(values)
         self._centre = values.mean()
         self._totals, self._squares = np.empty((2, len(self._sizes), count))
         for i in range(count if len(self._sizes) else 0):
@@ -46,8 +47,9 @@ class Subsamples:
             self._totals[:, i] = np.cumsum(rows)[self._sizes - 1]
             self._squares[:, i] = np.cumsum((rows - self._centre) ** 2)[self._sizes - 1]
 
-    def posteriors(self, family: Family, n: int) -> Posterior:
-        """The target's posterior in each subsample of size n."""
+    def at(self, n: int) -> SufficientStatistics:
+        if n > self._rows:
+            raise advice.too_few_rows(n, self._rows)
         at = np.searchsorted(self._sizes, n)
         total = self._totals[at]
-        return family.posterior(n, total, self._squares[at] - n * (total / n - self._centre) ** 2)
+        return SufficientStatistics({}, n, total, self._squares[at] - n * (total / n - self._centre) ** 2)

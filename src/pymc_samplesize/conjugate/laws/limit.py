@@ -12,7 +12,7 @@ from pymc_samplesize.conjugate.families.bernoulli import Bernoulli
 from pymc_samplesize.conjugate.families.exponential import Exponential
 from pymc_samplesize.conjugate.families.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.conjugate.laws.variance import bisected_quantile
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.laws.limit import Region
 
 
@@ -23,7 +23,7 @@ class ExactLimit:
 
     def __init__(self, family: Family) -> None:
         if reason := family.why_infinite(2, relative=False):
-            raise ModelError(f"v has no finite SD, so γ and k* do not exist. {reason}")
+            raise NoLimit(f"v has no finite SD, so γ and k* do not exist. {reason}")
         self._family, self.labels, self.law = family, [family.target], self
         self._name = family.nuisance if isinstance(family, UnknownSigma) else family.target
         self._prior = family.design[self._name]

@@ -9,8 +9,9 @@ from scipy.special import ndtr
 
 from pymc_samplesize.conjugate.distributions.numerics import Values
 from pymc_samplesize.conjugate.families.base import CountFamily, Family
-from pymc_samplesize.conjugate.laws.variance import TIE, bisected_quantile
+from pymc_samplesize.conjugate.laws.variance import bisected_quantile
 from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.laws.sample import TIE
 
 # Nine even points on a panel carry two rules. Where they disagree by more than this, the panel is split.
 _TOLERANCE = 2e-7

@@ -8,10 +8,8 @@ import numpy as np
 
 from pymc_samplesize.conjugate.distributions.numerics import Values
 from pymc_samplesize.conjugate.families.base import Family
+from pymc_samplesize.laws.sample import TIE
 
-# Round inputs often put a level exactly on its bound, or a chance exactly on the probability asked for.
-# Numbers this close are taken as equal, so that rounding does not decide the tie.
-TIE = 1e-12
 QUANTILE_RANGE = (1e-100, 1e100)
 
 

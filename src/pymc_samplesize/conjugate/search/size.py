@@ -7,11 +7,12 @@ import numpy as np
 
 from pymc_samplesize.conjugate.families.base import CountFamily, Family
 from pymc_samplesize.conjugate.laws.outcomes import OutcomeLaw
-from pymc_samplesize.conjugate.laws.variance import TIE, ExactLaw, SameChance
+from pymc_samplesize.conjugate.laws.variance import ExactLaw, SameChance
 from pymc_samplesize.conjugate.search import sawtooth
 from pymc_samplesize.conjugate.search.curve import Curve
-from pymc_samplesize.criteria import Criterion, VarianceCriterion
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.laws.sample import TIE
 
 # Doubles count exactly up to here, with room to spare. Larger sizes are scanned only to word a refusal.
 LARGEST_EXACT = 10**15
@@ -24,8 +25,8 @@ type SizedLaw = ExactLaw | OutcomeLaw
 
 def law_at(family: Family, criterion: Criterion, n: object) -> SizedLaw:
     sizes = np.array(n, dtype=float, ndmin=1)
-    if isinstance(criterion, VarianceCriterion):
-        return ExactLaw(family, sizes, criterion.relative)
+    if criterion.is_variance:
+        return ExactLaw(family, sizes, criterion.is_relative)
     return OutcomeLaw(family, sizes, criterion)
 
 
@@ -35,8 +36,7 @@ def scan_law(family: Family, criterion: Criterion) -> SizedLaw:
         marks = family.landmarks(criterion.is_relative)
     marks = marks[(marks > 1) & (marks < LARGEST_EXACT)]
     sizes = np.unique(np.concatenate([SCAN, np.floor(marks), np.ceil(marks)]))
-    is_direct = isinstance(criterion, VarianceCriterion)
-    return law_at(family, criterion, sizes if is_direct else sizes[sizes <= _LARGEST_BY_QUADRATURE])
+    return law_at(family, criterion, sizes if criterion.is_variance else sizes[sizes <= _LARGEST_BY_QUADRATURE])
 
 
 class Search:

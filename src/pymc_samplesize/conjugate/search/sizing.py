@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_samplesize import advice
+from pymc_samplesize import advice, tuning
 from pymc_samplesize.conjugate.families.base import Family
 from pymc_samplesize.conjugate.search.size import LARGEST_EXACT, Search, law_at, passes, prior_passes, scan_law
-from pymc_samplesize.criteria import APVC, Assurance, Criterion, VarianceCriterion
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import Unreachable
 from pymc_samplesize.sizes import round_up
 
 _ENDLESS = 1e14
 
 
-def ceiling(family: Family, criterion: Assurance) -> np.ndarray:
+def ceiling(family: Family, criterion: Criterion) -> np.ndarray:
     return law_at(family, criterion, _ENDLESS).below(criterion.bound).round(6)
 
 
@@ -33,7 +33,7 @@ class Sizing:
     def __init__(self, family: Family, criterion: Criterion, max_n: int, pilot_rows: int = 0) -> None:
         self.family, self.criterion, self._max_n, self._pilot_rows = family, criterion, max_n, pilot_rows
         refuse_infinite(family, criterion, pilot_rows)
-        if isinstance(criterion, Assurance):
+        if criterion.claim:
             advice.refuse_above_ceiling(criterion, [family.target], ceiling(family, criterion))
         self._scan = scan_law(family, criterion)
         self._search = Search(criterion, self._scan)
@@ -50,10 +50,10 @@ class Sizing:
         return self._search.first_pass()
 
     def on_average(self) -> int | None:
-        criterion = self.criterion
-        if not isinstance(criterion, VarianceCriterion) or self.family.why_infinite(1, criterion.relative):
+        goal = self.criterion.on_average()
+        if goal is None or self.family.why_infinite(1, goal.is_relative):
             return None
-        return Search(APVC(criterion.eps, relative=criterion.relative), self._scan).size(self._max_n)
+        return Search(goal, self._scan).size(self._max_n)
 
     def notes(self, after_pilot: bool) -> list[str]:
         notes = _prior_notes(self.family, self.criterion, self.n, self._pilot_rows)
@@ -64,14 +64,6 @@ class Sizing:
                 f"From n = {self.n:,} it keeps holding."
             )
         return notes
-
-
-def size_or_none(family: Family, criterion: Criterion, max_n: int) -> int | None:
-    if family.why_infinite(criterion.moments, criterion.is_relative) or (
-        criterion.share == 1 and not family.widest(np.ones(1))
-    ):
-        return None
-    return Search(criterion, scan_law(family, criterion)).size(max_n)
 
 
 def in_multiples(found: Sequence[Sizing], multiple: int, max_n: int) -> int:
@@ -103,10 +95,10 @@ def _prior_notes(family: Family, criterion: Criterion, needed: float, pilot_rows
         if priors[name].diffuse
     ]
     # One evaluation spares most plans a second search.
-    threshold = min(needed, LARGEST_EXACT) // advice.VAGUE_RATIO
+    threshold = min(needed, LARGEST_EXACT) // tuning.VAGUE_RATIO
     if not notes and (threshold < 1 or not passes(at_typical, criterion, threshold)):
         return []
     typical_n = Search(criterion, scan_law(at_typical, criterion)).rough_size
-    if notes or needed / typical_n >= advice.VAGUE_RATIO:
+    if notes or needed / typical_n >= tuning.VAGUE_RATIO:
         notes.append(advice.vague_prior(drivers, typical, typical_n, pilot_rows))
     return notes

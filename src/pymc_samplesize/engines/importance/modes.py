@@ -1,71 +1,35 @@
 """Importance sampling for posteriors with several modes, found from starts that do not know the truth."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pymc_samplesize.data.batch import Batch
+from pymc_samplesize import tuning
 from pymc_samplesize.engines import quantiles
-from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.importance.sampler import ImportanceEngine
+from pymc_samplesize.engines.fits import FitJob, Fits
+from pymc_samplesize.engines.importance.sampler import NAME, ImportanceSampler
 from pymc_samplesize.engines.newton import Gaussians, find_modes
-from pymc_samplesize.model.read.parameters import Parameters
-
-# A mode this far below the best, in log evidence, cannot matter however far away it lies.
-_NEGLIGIBLE = 25.0
+from pymc_samplesize.engines.starts import Starts
 
 
-class Starts:
-    """Starting points that reach the usual other modes: flipped signs, swapped labels, and anywhere."""
-
-    def __init__(self, parameters: Parameters, prior_draws: np.ndarray) -> None:
-        self._slices = list(parameters.slices.values())
-        self._discrete = [parameters.slices[name] for name in parameters.discrete]
-        self._prior_draws = prior_draws
-
-    def __call__(self, truth: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
-        """(data sets, count, size) points, the first of them the truth."""
-        return np.array([self._for(z, np.random.default_rng(key), count) for z, key in zip(truth, keys, strict=True)])
-
-    def _for(self, truth: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
-        starts = np.tile(truth, (count, 1))
-        for i, start in enumerate(starts[1:]):
-            if i % 4 == 0:
-                for at in self._slices:
-                    start[at] *= rng.choice([-1, 1]) if i else -1
-            elif i % 4 == 1 and len(truth) > len(self._slices):
-                seed = rng.integers(2**62)
-                for at in self._slices:
-                    start[at] = np.random.default_rng(seed).permutation(start[at]) if i > 1 else start[at][::-1]
-            elif i % 4 == 2:
-                start[:] = rng.normal(size=len(truth))
-            else:
-                start[:] = rng.choice(self._prior_draws)
-            for at in self._discrete:
-                start[at] = rng.choice(self._prior_draws)[at]
-        return starts
-
-
-class MultiStartEngine:
+class MultiStartSampler:
     """Splits each posterior softly among its modes, fits each share, and weighs them by their evidence."""
 
-    name = "importance"
+    def __init__(self, sampler: ImportanceSampler, starts: Starts, count: int) -> None:
+        self._sampler, self._starts, self._count = sampler, starts, count
 
-    def __init__(self, engine: ImportanceEngine, starts: Starts, count: int) -> None:
-        self._engine, self._starts, self._count = engine, starts, count
-
-    def modes(self, data: Batch, start: np.ndarray, keys: np.ndarray) -> tuple[Gaussians, np.ndarray, np.ndarray]:
+    def modes(self, job: FitJob) -> tuple[Gaussians, np.ndarray, np.ndarray]:
         """The distinct modes that matter, with their Laplace log evidence and their data sets."""
-        starts = self._starts(start, keys, self._count).reshape(-1, start.shape[1])
-        owners = np.repeat(np.arange(len(data)), self._count)
-        found, height, converged = find_modes(self._engine.density, data.take(owners), starts, most_steps=25)
-        evidence = np.where(converged, height + found.log_volume, -np.inf)
+        starts = self._starts(job.start, job.keys, self._count).reshape(-1, job.start.shape[1])
+        owners = np.repeat(np.arange(len(job)), self._count)
+        found, log_density, converged = find_modes(self._sampler.density, job.data.take(owners), starts, most_steps=25)
+        evidence = np.where(converged, log_density + found.log_volume, -np.inf)
         kept: list[int] = []
-        for rivals in np.arange(len(owners)).reshape(len(data), -1):
+        for rivals in np.arange(len(owners)).reshape(len(job), -1):
             top = evidence[rivals].max()
             rivals = rivals[np.argsort(-evidence[rivals], kind="stable")]
-            rivals = rivals[evidence[rivals] > top - _NEGLIGIBLE]
+            rivals = rivals[evidence[rivals] > top - tuning.NEGLIGIBLE_MODE]
             while len(rivals):
                 kept.append(rivals[0])
                 offsets = np.linalg.solve(found.root[rivals[0]], (found.centre[rivals] - found.centre[rivals[0]]).T)
@@ -73,8 +37,8 @@ class MultiStartEngine:
         at = np.array(kept, dtype=int)
         return found[at], evidence[at], owners[at]
 
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        modes, evidence, owners = self.modes(data, start, keys)
+    def fit(self, job: FitJob) -> Fits:
+        modes, evidence, owners = self.modes(job)
         first = Gaussians(modes.centre.copy(), modes.root.copy())
         log_shares, whiten = evidence - first.log_volume, np.linalg.inv(first.root)
 
@@ -87,29 +51,22 @@ class MultiStartEngine:
                     shares[row] = claims[mode - rivals[0]] - logsumexp(claims, axis=0)
             return shares
 
-        truth = self._engine.target(start)
         numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        each = self._engine.weigh(
-            data.take(owners),
-            modes,
-            np.arange(len(owners)),
-            truth[owners],
-            keys[owners] + numbers,
-            share_of_mode,
-        )
-        fits = Fits.blank(*truth.shape)
+        by_mode = replace(job.take(owners), keys=job.keys[owners] + numbers)
+        each = self._sampler.weigh(by_mode, modes, np.arange(len(owners)), share_of_mode)
+        fits = job.blank(NAME)
         for dataset in np.unique(owners):
             mine = owners == dataset
-            fits[np.array([dataset])] = _mixture(each[mine], modes.centre[mine], evidence[mine], self._engine)
+            fits[np.array([dataset])] = _mixture(each[mine], modes.centre[mine], evidence[mine], self._sampler)
         return fits
 
 
-def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, engine: ImportanceEngine) -> Fits:
+def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, sampler: ImportanceSampler) -> Fits:
     whole = modes[np.arange(1)]
     if len(modes) == 1:
         return whole
-    weights = softmax(np.where(modes.ok, modes.height, laplace))
-    means = np.where(modes.ok[:, None], modes.mean, engine.target(centres))
+    weights = softmax(np.where(modes.ok, modes.log_evidence, laplace))
+    means = np.where(modes.ok[:, None], modes.mean, sampler.target(centres))
     within, noise, mean_noise, rank = (
         np.where(modes.ok[:, None], x, 0) for x in (modes.variance, modes.noise, modes.mean_noise, modes.rank)
     )
@@ -121,6 +78,9 @@ def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, engine: Impo
     whole.ok = np.array([modes.ok[0] and (doubt <= 0.005 * variance).all()])
     whole.mean, whole.variance, whole.rank = mean[None], variance[None], (weights @ rank)[None]
     whole.noise, whole.mean_noise = (weights**2 @ noise)[None], (weights**2 @ mean_noise)[None]
+    whole.expectations = (
+        np.average(modes.expectations[modes.ok], 0, weights[modes.ok])[None] if modes.ok[0] else whole.expectations
+    )
     shares = (np.arange(400) + 0.5) / 400
     clouds = (
         np.where(modes.ok[:, None], modes.posterior(half).quantile(shares[:, None, None]), means) for half in (0, -1, 1)

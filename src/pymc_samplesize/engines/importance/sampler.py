@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from pymc_samplesize.data.batch import Batch
+from pymc_samplesize import tuning
 from pymc_samplesize.engines import quantiles
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.points import WeightedPoints, standard_points
 from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes, probed
+from pymc_samplesize.model.graph import private
+from pymc_samplesize.posteriors.expectations import MarginalExpectation
 
+NAME = "importance"
 # Of (points, positions in the batch): a term to add to the log density.
 type Adjustment = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -40,8 +42,6 @@ _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
 MORE_POINTS = (Stage(128, limit=2.0), *THOROUGH)
 CLOSE_EACH = 0.06
 _MOST_PROBED = 3
-_LEAST_ESS = 160
-_MOST_K = 0.7
 _MOST_VALUES = 2**20
 
 
@@ -63,45 +63,38 @@ def _jackknifed(estimates: np.ndarray) -> np.ndarray:
     return 2 * estimates[:, 2:] - estimates[:, :2]
 
 
-class ImportanceEngine:
-    name = "importance"
-
+class ImportanceSampler:
     def __init__(
         self, density: LogDensity, target: Callable[[np.ndarray], np.ndarray], stages: Sequence[Stage]
     ) -> None:
         self.density, self.target, self._stages = density, target, stages
 
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
+    def fit(self, job: FitJob) -> Fits:
         # Weights mend a proposal whose curvature was taken a fraction of an SD from the mode.
-        gaussians, log_density, converged = find_modes(self.density, data, start, close=CLOSE_EACH * self.density.size)
-        truth, peaks = self.target(start), gaussians.centre.copy()
-        fits = self.weigh(data, gaussians, np.flatnonzero(converged), truth, keys)
+        gaussians, log_density, converged = find_modes(
+            self.density, job.data, job.start, close=CLOSE_EACH * self.density.size
+        )
+        peaks = gaussians.centre.copy()
+        fits = self.weigh(job, gaussians, np.flatnonzero(converged))
         if self.density.size <= _MOST_PROBED and len(at := np.flatnonzero(~fits.ok & np.isfinite(log_density))):
-            rest, patient = data.take(at), ImportanceEngine(self.density, self.target, _PATIENT)
-            wide = probed(self.density, rest, peaks[at])
-            fits[at] = patient.weigh(rest, wide, np.arange(len(at)), truth[at], keys[at])
+            rest, patient = job.take(at), ImportanceSampler(self.density, self.target, _PATIENT)
+            fits[at] = patient.weigh(rest, probed(self.density, rest.data, peaks[at]), np.arange(len(at)))
             fits.roughness[at] = np.inf
         return fits
 
     def weigh(
-        self,
-        data: Batch,
-        gaussians: Gaussians,
-        pending: np.ndarray,
-        truth: np.ndarray,
-        keys: np.ndarray,
-        adjustment: Adjustment | None = None,
+        self, job: FitJob, gaussians: Gaussians, pending: np.ndarray, adjustment: Adjustment | None = None
     ) -> Fits:
         """Take the ``pending`` data sets through the stages until each passes."""
-        fits = Fits.blank(*truth.shape)
+        fits = job.blank(NAME)
         roughness, skewness = np.zeros(len(fits)), np.zeros_like(gaussians.centre)
         for number, stage in enumerate(self._stages):
             entering = pending[roughness[pending] <= stage.entry]
-            cost = len(entering) * stage.points * (self.density.size + truth.shape[1])
+            cost = len(entering) * stage.points * (self.density.size + job.truth.shape[1])
             for at in filter(len, np.array_split(entering, 1 + cost // _MOST_VALUES)):
-                sample = self.sample(data, gaussians, at, keys, stage.points, number, skewness[at], adjustment)
+                sample = self.sample(job, gaussians, at, stage.points, number, skewness[at], adjustment)
                 if stage.final or stage.limit is not None:
-                    fits[at] = self._summarise(sample, stage, truth[at])
+                    fits[at] = self._summarise(sample, stage, job.take(at))
                 if stage.limit is None:
                     refitted = sample.refitted()
                     gaussians.centre[at], gaussians.root[at] = refitted.centre, refitted.root
@@ -109,31 +102,30 @@ class ImportanceEngine:
                 else:
                     roughness[at] = np.nan_to_num(fits.roughness[at], nan=np.inf)
             # Where the weights have collapsed, more points will not rescue them.
-            hopeless = stage.final and stage.limit is None and ~(fits.ess[pending] > _LEAST_ESS / 8)
+            hopeless = stage.final and stage.limit is None and ~(fits.ess[pending] > tuning.LEAST_ESS / 8)
             pending = pending[~(fits.ok[pending] | hopeless)]
         fits.roughness[:] = np.where(np.isnan(fits.ess), np.inf, roughness)
         return fits
 
     def sample(
         self,
-        data: Batch,
+        job: FitJob,
         gaussians: Gaussians,
         at: np.ndarray,
-        keys: np.ndarray,
         points: int,
         stream: int,
         skewness: np.ndarray,
         adjustment: Adjustment | None = None,
     ) -> WeightedPoints:
         def log_density(points: np.ndarray) -> np.ndarray:
-            values = self.density.at_points(points, data.take(at))
+            values = self.density.at_points(points, job.data.take(at))
             return values + adjustment(points, at) if adjustment else values
 
-        normal = standard_points(keys[at], stream, points, self.density.size)
+        normal = standard_points(job.keys[at], stream, points, self.density.size)
         return WeightedPoints(gaussians[at], normal, log_density, skewness)
 
-    def _summarise(self, sample: WeightedPoints, stage: Stage, truth: np.ndarray) -> Fits:
-        size = self.density.size
+    def _summarise(self, sample: WeightedPoints, stage: Stage, job: FitJob) -> Fits:
+        size, truth = self.density.size, job.truth
         axes = np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
         around = self.target(sample.gaussians.at(axes))
         centre, slopes = around[:, :1], (around[:, 1 : size + 1] - around[:, size + 1 :]) / 2
@@ -147,20 +139,21 @@ class ImportanceEngine:
         squares, line_squares = (values - means[:, 2:]) ** 2, (line - line_means[:, 2:]) ** 2
         scale = variances / line_variances
 
-        fits = Fits.blank(*truth.shape)
+        fits = job.blank(NAME)
         halves = centre + _jackknifed(means - np.sqrt(scale) * line_means), _jackknifed(scale)
         fits.set_from_halves(*halves)
-        fits.ess, fits.height = sample.ess, sample.log_evidence
+        fits.ess, fits.log_evidence = sample.ess, sample.log_evidence
         influence = sample.weights[..., None] * (1 + np.where(variance > 0, squares / variance, 1)) / 2
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & ~sample.broken
         if stage.limit is None:
             fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
             fits.quantiles = quantiles.of_points(values + centre - fits.mean[:, None], sample.weights, fits.ess)
-            fits.ok &= fits.ess >= _LEAST_ESS
+            fits.take_expectations(job, _in_halves(values + centre), _in_halves(sample.weights))
+            fits.ok &= fits.ess >= tuning.LEAST_ESS
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
             # The shape of a tail says nothing while even its largest weight is slight.
-            fits.ok &= (fits.pareto_k < _MOST_K) | (largest.max(axis=1) < 0.04)
+            fits.ok &= (fits.pareto_k < tuning.MOST_PARETO_K) | (largest.max(axis=1) < 0.04)
         else:
             expected = sample.control[..., None] * (1 + line_squares / line_variance) / 2
             fits.roughness = np.sqrt(stage.points * ((influence - expected) ** 2).sum(axis=1)).max(axis=1)
@@ -169,12 +162,26 @@ class ImportanceEngine:
             means, variances = (np.concatenate([x, x.mean(axis=1, keepdims=True)], axis=1) for x in halves)
             fits.quantiles = quantiles.of_moments(means, variances, skewness, kurtosis)
             fits.rank = quantiles.rank_of_moments((truth - fits.mean) / np.sqrt(fits.variance), skewness[:, 2])
+            # So few points say less of a marginal than its moments do.
+            if not all(isinstance(each, MarginalExpectation) for each in job.expectations):
+                self._take_with_control(fits, job, sample, values + centre)
         return fits
+
+    def _take_with_control(self, fits: Fits, job: FitJob, sample: WeightedPoints, values: np.ndarray) -> None:
+        """Many draws of the Gaussian, which cost no density, and the points only for how the posterior differs."""
+        cheap = _in_halves(self.target(sample.gaussians.at(standard_points(job.keys, 99, 512, self.density.size))))
+        weights, control = (x / x.sum(axis=2, keepdims=True) for x in map(_in_halves, (sample.weights, sample.control)))
+        weights = np.concatenate([weights - control, np.full(cheap.shape[:3], 1 / cheap.shape[2])], axis=2)
+        fits.take_expectations(job, np.concatenate([_in_halves(values), cheap], axis=2), weights)
+
+
+def _in_halves(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), 2, -1, *x.shape[2:])
 
 
 def _pareto_k(weights: np.ndarray) -> float:
-    # ArviZ negates its input, and wants it finite.
+    # ArviZ refuses a tail whose weights are all equal.
     try:
-        return float(array_stats.psislw(-np.log(weights.clip(1e-300)))[1])
+        return private.pareto_k(np.log(weights.clip(1e-300)))
     except ValueError:
         return 0.0

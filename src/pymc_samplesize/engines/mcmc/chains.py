@@ -4,7 +4,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from pymc_samplesize.engines import quantiles
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.fits import FitJob, Fits
 
 
 def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
@@ -23,19 +23,20 @@ def _jackknife_noise(quarters: np.ndarray) -> np.ndarray:
     return 3 * np.var([variances[:, at].mean(axis=1) + means[:, at].var(axis=1, ddof=1) for at in rests], axis=0)
 
 
-def summarise_chains(draws: np.ndarray, truth: np.ndarray, engine: str) -> Fits:
+def summarise_chains(draws: np.ndarray, job: FitJob, engine: str) -> Fits:
     """Summarise the target's draws, of shape (data sets, 2, draws, elements)."""
-    fits = Fits.blank(*truth.shape, engine=engine)
+    fits = job.blank(engine)
     means = draws.mean(axis=2)
     # A chain's variance about its own mean is too small by that mean's Monte Carlo variance.
     fits.set_from_halves(means, draws.var(axis=2) + (means[:, :1] - means[:, 1:]) ** 2 / 2)
-    truth = truth[:, None, None]
+    truth = job.truth[:, None, None]
     fits.ess = (2 * draws.shape[2] / autocorrelation_time(draws).clip(1).max(axis=1)).astype("float32")
     # Ranks among few draws would pile up at 0 and 1, and their quantiles would lie too close together.
     share, ess = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2)), fits.ess[:, None]
     fits.rank = (share * ess + 0.5) / (ess + 1)
     offsets = draws.reshape(len(draws), -1, draws.shape[3]) - fits.mean[:, None]
     fits.quantiles = quantiles.of_points(offsets, np.ones(offsets.shape[:2]), fits.ess)
+    fits.take_expectations(job, draws, np.ones(draws.shape[:3]))
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
     within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
     fits.noise = _jackknife_noise(halves)

@@ -1,81 +1,78 @@
 """Short batched Markov chains that start at the true values, for what importance sampling cannot fit."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import jax
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.engines.density import Density
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.base import Budget, Engine, Trial
+from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.mcmc.chains import summarise_chains
 from pymc_samplesize.engines.mcmc.hmc_kernel import SEGMENT, Frame, HMCKernel
 from pymc_samplesize.engines.newton import inverse_root, positive_part
-from pymc_samplesize.model.read.functions import ModelFunctions
+
+_WIDTH = 8
+_BUNDLE = 8
 
 
-@dataclass(frozen=True)
-class Effort:
-    """Draws in each of two chains, and the length of each path in posterior SDs.
+class ShortChains(Engine):
+    """Two chains of ``draws`` each, whose paths are ``length`` posterior SDs long.
 
     A quarter turn, π/2, is best for variances. Half a turn only flips the sign.
     """
 
-    warm_up: int
-    draws: int
-    length: float
+    name, method, description = "hmc", "short_chains", "Hamiltonian Monte Carlo"
+    budget = Budget(first_look=256, least=768, most=40_000, usual=1024)
+    keeps_doubtful = lasts = True
+    warm_up, draws, length = 20, 80, 1.2
 
+    def __init__(self, model: CompiledModel) -> None:
+        super().__init__(model)
+        self._density, self._kernel = model.need_density(), model.once(HMCKernel)
 
-EFFORTS = (Effort(20, 80, 1.2), Effort(100, 400, 2.2))
-_WIDTH = 8
-_BUNDLE = 8
-# These checks are loose because a strict one would favour chains that missed a tail.
-_R_HAT_DRAWS = 80
-_LEAST_ACCEPTANCE = 0.4
-_MOST_DIVERGING = 0.05
+    def suits(self, trial: Trial) -> str | None:
+        fits = trial.fits(self.method, 16)
+        mixes = np.median(fits.mixing) < tuning.MOST_MIXING and np.median(fits.ess) > tuning.LEAST_CHAIN_ESS
+        if fits.ok.mean() < tuning.LEAST_PASSING or not mixes:
+            return None
+        if trial.asked == self.name:
+            return "it was asked for"
+        return "the posteriors are too far from Gaussian for importance sampling"
 
-
-class HMCEngine:
-    name = "hmc"
-
-    def __init__(self, kernel: HMCKernel, density: Density, functions: ModelFunctions, effort: Effort) -> None:
-        self._kernel, self._density, self._effort = kernel, density, effort
-        self._target, self._parameters = functions.target, functions.parameters
-
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
+    def fit(self, job: FitJob) -> Fits:
         pieces = []
-        for first in range(0, len(data), _WIDTH):
-            at = np.minimum(np.arange(first, first + _WIDTH), len(data) - 1)
-            z, log_densities, accepted, diverged = self.sample(data.take(at), start[at], keys[at], tick)
-            fits = summarise_chains(self._target(z), self._target(start[at]), self.name)
-            fits.height, fits.divergences = log_densities.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
+        for first in range(0, len(job), _WIDTH):
+            some = job.take(np.minimum(np.arange(first, first + _WIDTH), len(job) - 1))
+            z, log_densities, accepted, diverged = self.sample(some)
+            fits = summarise_chains(self.target(z), some, self.name)
+            fits.mean_log_density, fits.divergences = log_densities.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
             fits.mixing = _mixing(z)
-            fits.ok &= (fits.r_hat < 1 + _R_HAT_DRAWS / self._effort.draws) & (
-                accepted.mean(axis=2).min(axis=1) > _LEAST_ACCEPTANCE
-            )
-            fits.ok &= (diverged.mean(axis=(1, 2)) <= _MOST_DIVERGING) & (fits.mixing < 2)
-            pieces.append(fits[: len(data) - first])
+            fits.ok &= fits.r_hat < 1 + tuning.R_HAT_DRAWS / self.draws
+            fits.ok &= accepted.mean(axis=2).min(axis=1) > tuning.LEAST_ACCEPTANCE
+            fits.ok &= (diverged.mean(axis=(1, 2)) <= tuning.MOST_DIVERGING) & (fits.mixing < 2)
+            pieces.append(fits[: len(job) - first])
         return Fits.join(pieces)
 
-    def sample(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> list[np.ndarray]:
+    def sample(self, job: FitJob) -> list[np.ndarray]:
         """Draws of z with their log density, acceptance and divergence, each as (data sets, 2, draws, ...)."""
-        effort = self._effort
+        data = job.data
         arrays = [_padded(term.take(data.index).arrays, len(data)) for term in data.terms]
-        seeds = (keys % 2**32).astype("uint32") + np.uint32(effort.draws)
+        seeds = (job.keys % 2**32).astype("uint32") + np.uint32(self.draws)
         step = 1.1 * self._density.size**-0.25
-        steps = max(2, round(effort.length / step))
+        steps = max(2, round(self.length / step))
         with jax.enable_x64(True):
-            frame, w = self._frame(data, start)
+            frame, w = self._frame(data, job.start)
             positions = np.repeat(np.linalg.solve(frame.root, w[..., None]).mT, 2, axis=1)
             log_step = np.full(len(data), np.log(step))
             arrays, frame = jax.device_put((arrays, frame))
             kept = []
-            for segment in range((effort.warm_up + effort.draws) // SEGMENT):
-                tick()
+            for segment in range((self.warm_up + self.draws) // SEGMENT):
+                job.tick()
                 taken = segment * SEGMENT + np.arange(SEGMENT)
-                rates = np.where(taken < effort.warm_up, 1.5 / np.sqrt(taken + 3), 0.0)
+                rates = np.where(taken < self.warm_up, 1.5 / np.sqrt(taken + 3), 0.0)
                 positions, log_step, draws = self._kernel.advance(
                     seeds,
                     np.asarray(positions),
@@ -106,9 +103,14 @@ class HMCEngine:
         frame = Frame(share, log_scale, pull, np.zeros_like(hessian))
         curvature = -np.asarray(self._kernel.curvature(w, frame, gradient, hessian))
         # The curvature at one point can be nearly flat where the prior will soon turn the chain back.
-        floor = np.diag(np.where(effects, 0, self._parameters.prior_precision / 2))
+        floor = np.diag(np.where(effects, 0, self.model.functions.parameters.prior_precision / 2))
         root = inverse_root(positive_part(curvature) + floor)[0]
         return frame._replace(root=root), w
+
+
+class LongChains(ShortChains):
+    method, fallback, successor = "long_chains", "pymc", "pymc"
+    warm_up, draws, length = 100, 400, 2.2
 
 
 def _padded(arrays: list[np.ndarray], datasets: int) -> list[np.ndarray]:

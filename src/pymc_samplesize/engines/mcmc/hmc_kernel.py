@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import blackjax
 import jax
 import jax.numpy as jnp
 
-from pymc_samplesize.engines.density import Density
+from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.model.graph.to_jax import jit
 
 SEGMENT = 10
@@ -42,8 +41,8 @@ def _over_tiles(z: jax.Array, log_likelihood: Any, arrays: Any, count: jax.Array
 
 
 class HMCKernel:
-    def __init__(self, density: Density) -> None:
-        self._density = density
+    def __init__(self, model: CompiledModel) -> None:
+        self._density = density = model.need_density()
         self.centring, self._location_scale = density.centring
         self.advance = jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None, None)), density.live)
         self.curvature = jit(jax.vmap(self._curvature), density.live)
@@ -83,6 +82,8 @@ class HMCKernel:
         rates: jax.Array,
     ) -> tuple:
         """Take two chains ``SEGMENT`` draws further, adapting their common step size at ``rates``."""
+        # It takes a second to import, which most plans can save.
+        import blackjax
 
         def log_density(position: jax.Array) -> jax.Array:
             z, log_jacobian = self._to_z(frame.root @ position, frame)

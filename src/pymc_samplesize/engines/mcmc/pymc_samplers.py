@@ -9,20 +9,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import nutpie
 import pymc as pm
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.base import Budget, Engine, Trial
+from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics, summarise_chains
 from pymc_samplesize.engines.mcmc.swappable import SwappableModel
-from pymc_samplesize.model.read.functions import ModelFunctions
 
 # Draws in each of two chains, and the acceptance rate. A fit that fails its checks moves on to the next.
 _EFFORTS = ((500, 0.8), (2000, 0.95), (4000, 0.99))
-_MOST_R_HAT = 1.05
-_LEAST_ESS = 100
-_MOST_DIVERGING = 0.02
 
 
 @contextmanager
@@ -37,30 +35,38 @@ def quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-class PyMCEngine:
+class PyMCEngine(Engine):
     """nutpie where the model has gradients, and PyMC's choice of step methods where it has not."""
 
-    name = "pymc"
+    name, method, description = "pymc", "pymc", "MCMC in PyMC"
+    budget = Budget(first_look=128, least=256, most=8000, usual=256)
+    fallback = successor = None
+    needs_jax, keeps_doubtful, mode_checks = False, True, 4
 
-    def __init__(self, functions: ModelFunctions) -> None:
-        self._functions = functions
-        self._lock = threading.Lock()
+    def __init__(self, model: CompiledModel) -> None:
+        super().__init__(model)
+        self._functions, self._lock = model.functions, threading.Lock()
 
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        truth = self._functions.target(start)
-        fits = Fits.blank(*truth.shape, engine=self.name)
-        for i in np.flatnonzero(np.isfinite(start).all(axis=1)).tolist():
+    def suits(self, trial: Trial) -> str | None:
+        if trial.asked == self.name:
+            return "it was asked for"
+        # Where NUTS fails too, stop now, and not after hundreds of its slowest runs.
+        return "even long batched chains mixed poorly" if trial.fits(self.method, 4).ok.sum() >= 2 else None
+
+    def fit(self, job: FitJob) -> Fits:
+        fits = job.blank(self.name)
+        for i in np.flatnonzero(np.isfinite(job.start).all(axis=1)).tolist():
             for draws, acceptance in _EFFORTS:
-                tick()
-                if (run := self.sample(data, i, start[i], int(keys[i]), draws, acceptance)) is None:
+                job.tick()
+                if (run := self.sample(job.data, i, job.start[i], int(job.keys[i]), draws, acceptance)) is None:
                     break
                 z, log_density, divergences = run
                 values = self._functions.target(z)
-                fit = summarise_chains(values[None], truth[[i]], self.name)
+                fit = summarise_chains(values[None], job.take(np.array([i])), self.name)
                 fit.r_hat[0], fit.ess[0] = arviz_diagnostics(values)
-                fit.height[0], fit.divergences[0] = log_density, divergences
-                fit.ok &= (fit.r_hat < _MOST_R_HAT) & (fit.ess > _LEAST_ESS)
-                fit.ok &= divergences <= _MOST_DIVERGING * 2 * draws
+                fit.mean_log_density[0], fit.divergences[0] = log_density, divergences
+                fit.ok &= (fit.r_hat < tuning.MOST_NUTS_R_HAT) & (fit.ess > tuning.LEAST_NUTS_ESS)
+                fit.ok &= divergences <= tuning.MOST_NUTS_DIVERGING * 2 * draws
                 fits[np.array([i])] = fit
                 # Smaller steps do not cure divergences at a wall, which then come by the hundred.
                 if fit.ok[0] or divergences > draws / 2:
@@ -71,6 +77,8 @@ class PyMCEngine:
         self, data: Batch, position: int, start: np.ndarray, seed: int, draws: int, acceptance: float
     ) -> tuple[np.ndarray, float, int] | None:
         """Two chains of z, their mean log density and their divergences. None if they cannot start."""
+        import nutpie
+
         with self._lock:
             model, compiled = self._model, self._nutpie
             arrays = model.data(data, position, start)
@@ -127,6 +135,8 @@ class PyMCEngine:
 
     @cached_property
     def _nutpie(self) -> Any:
+        import nutpie
+
         if self._functions.parameters.discrete or not self._model.has_gradient:
             return None
         with quietly():

@@ -1,21 +1,33 @@
 """Importance sampling of the few parameters that are left once the group effects are integrated out."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.engines.fits import Fits
-from pymc_samplesize.engines.importance.sampler import CLOSE_EACH, ImportanceEngine, Stage
-from pymc_samplesize.engines.nested.integral import LANES, Integral
+from pymc_samplesize.engines.base import CheckFailed, Engine, Trial
+from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.density import NotDifferentiable
+from pymc_samplesize.engines.fits import FitJob, Fits
+from pymc_samplesize.engines.importance.engine import BUDGET, typical_roughness
+from pymc_samplesize.engines.importance.sampler import (
+    CLOSE_EACH,
+    MORE_POINTS,
+    NAME,
+    QUICK,
+    THOROUGH,
+    ImportanceSampler,
+    Stage,
+)
+from pymc_samplesize.engines.nested.integral import LANES, Integral, group_effects
 from pymc_samplesize.engines.newton import Gaussians, find_modes
-from pymc_samplesize.model.read.functions import ModelFunctions
 
 _NODES = (1, 3, 5, 9, 17, 33)
-# How far more nodes may change the log density, from one point of a posterior to another.
-_TOLERANCE = 0.01
 _MOST_VALUES = 2**17
 # Finite differences aim for steps of this many conditional SDs.
 _STEP = 0.15
@@ -72,7 +84,7 @@ class _Marginal:
         for fewer, more in itertools.pairwise(_NODES):
             self.nodes[at] = more
             finer = self._values(points[at], at)[0]
-            settled = (finer - values).std(axis=1) < _TOLERANCE
+            settled = (finer - values).std(axis=1) < tuning.QUADRATURE_TOLERANCE
             self.nodes[at[settled]] = fewer
             at, values = at[~settled], finer[~settled]
             if not len(at):
@@ -80,33 +92,93 @@ class _Marginal:
         return at
 
 
-class NestedEngine:
-    name = "importance"
+def _integral(model: CompiledModel) -> Integral | None:
+    at = group_effects(model.functions) if model.density else None
+    return Integral(model.need_density(), model.functions, at) if at else None
 
-    def __init__(self, integral: Integral, functions: ModelFunctions, stages: Sequence[Stage]) -> None:
-        self._integral, self._functions, self._stages = integral, functions, stages
-        self._kept = np.delete(np.arange(functions.parameters.size), integral.at)
 
-    def fit(self, data: Batch, start: np.ndarray, keys: np.ndarray, tick: Callable[[], None]) -> Fits:
-        truth = self._functions.target(start)
-        if sum(y[0].size for term in data.terms for y in term.outcomes) > _MOST_VALUES:
-            return Fits.blank(*truth.shape)
-        precision = self._functions.parameters.prior_precision[self._kept]
+class NestedEngine(Engine):
+    name = NAME
+    description = "importance sampling"
+    budget = BUDGET
+    auditor: ClassVar[str | None] = "nested_thorough"
+    # The whole posterior compiles once for all sizes, unless each size has its own parameters.
+    for_groups = True
+    stages: Sequence[Stage]
+
+    @property
+    def integral(self) -> Integral:
+        if (integral := self.model.once(_integral)) is None:
+            raise NotDifferentiable("it has no group effects to integrate out")
+        return integral
+
+    @property
+    def _kept(self) -> np.ndarray:
+        return np.delete(np.arange(self.model.functions.parameters.size), self.integral.at)
+
+    def fit(self, job: FitJob) -> Fits:
+        if sum(y[0].size for term in job.data.terms for y in term.outcomes) > _MOST_VALUES:
+            return job.blank(self.name)
+        precision = self.model.functions.parameters.prior_precision[self._kept]
         steps = 0.02 / np.sqrt(np.where(precision > 0, precision, 1))
-        marginal = _Marginal(self._integral, data, start[:, self._integral.at], steps)
-        positions, close = Batch((), np.arange(len(data))), CLOSE_EACH * marginal.size
-        gaussians, _, converged = find_modes(marginal, positions, start[:, self._kept], 25, close)
-        tick()
+        marginal = _Marginal(self.integral, job.data, job.start[:, self.integral.at], steps)
+        job = replace(job, data=Batch((), np.arange(len(job))))
+        gaussians, _, converged = find_modes(
+            marginal, job.data, job.start[:, self._kept], 25, CLOSE_EACH * marginal.size
+        )
+        job.tick()
         if converged.any():
             converged[marginal.choose_nodes(gaussians, np.flatnonzero(converged))] = False
-        engine = ImportanceEngine(marginal, self._target, self._stages)
-        return engine.weigh(positions, gaussians, np.flatnonzero(converged), truth, keys)
+        return ImportanceSampler(marginal, self._target, self.stages).weigh(job, gaussians, np.flatnonzero(converged))
+
+    def suits(self, trial: Trial) -> str | None:
+        try:
+            fits = trial.fits("nested_quick", 48)
+        except NotDifferentiable:
+            return None
+        if fits.ok.mean() < tuning.LEAST_PASSING_NESTED or np.median(fits.roughness) > 1:
+            return None
+        parameters = self.model.functions.parameters
+        theta = parameters.to_theta(np.full((1, parameters.size), -3.0))
+        may_be_scale = any((theta[name] > 0).all() for name in self.target.depends_on)
+        if self._has_enough_points(trial.sample(48), fits, may_be_scale):
+            return "the group effects can be integrated out by quadrature, which leaves few parameters"
+        return None
+
+    def _has_enough_points(self, job: FitJob, fits: Fits, may_be_scale: bool) -> bool:
+        return True
+
+    def _compare_starts(self, fits: Fits, home: Fits, owners: np.ndarray) -> None:
+        """Unlike a chain, a fit around one mode cannot reach even a close neighbour."""
+        gap = (fits.mean - home.mean) ** 2 * np.exp(np.minimum(fits.log_evidence - home.log_evidence, 0))[:, None]
+        if (gap > home.variance)[fits.ok & home.ok].any():
+            raise CheckFailed("short_chains", "posteriors have several modes")
 
     def _target(self, points: np.ndarray) -> np.ndarray:
-        flat, size = points.reshape(-1, len(self._kept)), self._functions.parameters.size
+        flat, size = points.reshape(-1, len(self._kept)), self.model.functions.parameters.size
         found = []
         for piece in np.array_split(flat, 1 + len(flat) * size // 2**20):
             z = np.zeros((len(piece), size))
             z[:, self._kept] = piece
-            found.append(self._functions.target(z))
+            found.append(self.target(z))
         return np.concatenate(found).reshape(*points.shape[:-1], -1)
+
+
+class NestedQuick(NestedEngine):
+    method, stages = "nested_quick", QUICK
+
+    def _has_enough_points(self, job: FitJob, fits: Fits, may_be_scale: bool) -> bool:
+        return typical_roughness(job, fits) <= (tuning.LEAN_ROUGHNESS if may_be_scale else tuning.NESTED_ROUGHNESS)
+
+
+class Nested(NestedEngine):
+    method, stages = "nested", MORE_POINTS
+
+    def _has_enough_points(self, job: FitJob, fits: Fits, may_be_scale: bool) -> bool:
+        groups = self.integral.at.stop - self.integral.at.start
+        is_mild = np.median(fits.roughness) <= tuning.NESTED_MEDIAN_ROUGHNESS
+        return bool(is_mild and groups >= tuning.ENOUGH_GROUPS and not may_be_scale)
+
+
+class NestedThorough(NestedEngine):
+    method, stages, auditor = "nested_thorough", THOROUGH, None

@@ -10,9 +10,9 @@ import numpy as np
 
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.density import MANY, Density, NotDifferentiable
+from pymc_samplesize.errors import reraise_if_ours
 from pymc_samplesize.model.graph.to_jax import jit, to_jax
 from pymc_samplesize.model.read.functions import ModelFunctions
-from pymc_samplesize.model.read.latent import find_centring
 
 LANES = 8
 MOST_NODES = 33
@@ -25,12 +25,11 @@ _WIDTH = 16
 
 def group_effects(functions: ModelFunctions) -> slice | None:
     """Where in z the effects lie whose integral would leave few parameters, the target's among them."""
-    parameters = functions.parameters
-    name, at = max(parameters.slices.items(), key=lambda item: item[1].stop - item[1].start)
-    groups = at.stop - at.start
-    if groups < _LEAST_GROUPS or not 0 < parameters.size - groups <= MANY or name in functions.target.depends_on:
+    if (name := functions.latent.largest) is None or name in functions.target.depends_on:
         return None
-    return at if parameters.parents[name] or find_centring(functions).scaled[at].all() else None
+    at = functions.parameters.slices[name]
+    groups = at.stop - at.start
+    return at if groups >= _LEAST_GROUPS and 0 < functions.parameters.size - groups <= MANY else None
 
 
 @cache
@@ -84,6 +83,7 @@ class Integral:
         try:
             return self._compiled(*arguments)
         except Exception as error:
+            reraise_if_ours(error)
             raise NotDifferentiable(str(error).strip().splitlines()[0]) from error
 
     def _of_several(self, used: jax.Array, *arguments: Any) -> tuple:

@@ -1,69 +1,38 @@
 """Graphs as JAX functions that are safe to differentiate."""
 
-import importlib
-import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytensor.link.jax
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile.mode import JAX
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.elemwise import Elemwise
 
+from pymc_samplesize.model.graph.private import jax_backend
 from pymc_samplesize.model.graph.rewrites import simplified, with_fast_math
 from pymc_samplesize.model.graph.tools import Call, applies, is_array, live_in, rebuild
 
-_BACKEND = "pytensor.link.jax.dispatch"
 # Each can halve the time on a CPU: the widest vectors, and library calls only for dots, as others split fused loops.
 _OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
-_private_modules: dict[str, Any] = {}
-_lock = threading.Lock()
 _traced = threading.local()
-
-
-@contextmanager
-def _backend() -> Iterator[Any]:
-    """PyTensor's JAX back end, leaving JAX's global precision as it was.
-
-    Importing the back end turns on 64-bit JAX for the whole process, and PyMC's own JAX samplers count
-    on that. So unless the user has imported it, we keep our copy private and undo the switch.
-    """
-    with _lock:
-        if _BACKEND in sys.modules:
-            yield sys.modules[_BACKEND]
-            return
-        # The thread's own setting must not be mistaken for the global one.
-        found: list[bool] = []
-        reader = threading.Thread(target=lambda: found.append(jax.config.read("jax_enable_x64")))
-        reader.start()
-        reader.join()
-        sys.modules.update(_private_modules)
-        try:
-            yield importlib.import_module(_BACKEND)
-        finally:
-            jax.config.update("jax_enable_x64", found[0])
-            for name in [name for name in sys.modules if name.startswith(_BACKEND)]:
-                _private_modules[name] = sys.modules.pop(name)
-            vars(pytensor.link.jax).pop("dispatch", None)
 
 
 def to_jax(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Sequence[jax.Array]]:
     """Translate a graph whose first input is z. Call the result inside ``with_live``, under ``jax.enable_x64``."""
     live = live_in(outputs)
     stand_ins = [variable.type() for variable in live]
-    with _backend() as backend, jax.enable_x64(True), warnings.catch_warnings(action="ignore"):
+    with jax_backend() as backend, jax.enable_x64(True), warnings.catch_warnings(action="ignore"):
         backend.jax_funcify.register(Call, lambda op, **_: op.function)
         outputs = rebuild(outputs, dict(zip(live, stand_ins, strict=True)))
         graph = FunctionGraph([*inputs, *stand_ins], outputs, clone=True)

@@ -3,15 +3,17 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import Dropout, in_arms
 from pymc_samplesize.data.table import RowTable
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, SizeRefused, reraise_if_ours
 from pymc_samplesize.model.grow.growers import size_of
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.frozen import FrozenModel
@@ -26,17 +28,11 @@ from pymc_samplesize.model.read.observed import (
 )
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, TargetSpec
-from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, Observed, row_term, whole_term
+from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
 from pymc_samplesize.sizes import Point, Ray
 
-# Past this size the function's own rows are reused, if they have settled, rather than built.
-_LARGEST_BUILT = 2**18
 _MOST_PARAMETERS = 20_000
 _MOST_COUPLED_ROWS = 20_000
-
-
-class SizeRefused(ModelError):
-    """The model cannot be built, or cannot be fitted in reasonable time, at this size."""
 
 
 class FunctionGrowth:
@@ -100,13 +96,13 @@ class FunctionGrowth:
 
     def at(self, n: int) -> SizedModel:
         self._refuse_if_too_large(n)
-        if n <= _LARGEST_BUILT or all(sized.term.whole for sized in self.first.terms):
+        if n <= tuning.LARGEST_BUILT or all(sized.term.whole for sized in self.first.terms):
             return self._built(n)
-        half, largest = self._built(_LARGEST_BUILT // 2), self._built(_LARGEST_BUILT)
+        half, largest = self._built(tuning.LARGEST_BUILT // 2), self._built(tuning.LARGEST_BUILT)
         pairs = list(zip(half.terms, largest.terms, strict=True))
         if half.functions is not largest.functions or not all(_settled(*pair) for pair in pairs):
             raise SizeRefused(
-                f"The model function's covariates or priors still change at n = {_LARGEST_BUILT:,}, so a study "
+                f"The model function's covariates or priors still change at n = {tuning.LARGEST_BUILT:,}, so a study "
                 f"of n = {n:,} cannot be made from its rows, and is too large to build."
             )
         scales = [n / largest.n if large.rows > small.rows else 1 for small, large in pairs]
@@ -136,6 +132,7 @@ class FunctionGrowth:
         except ModelError:
             raise
         except Exception as error:
+            reraise_if_ours(error)
             where = ", ".join(f"{name} = {size}" for name, size in point)
             raise SizeRefused(f"The model function failed at {where}: {error!r}") from error
         if not isinstance(model, pm.Model):
@@ -182,7 +179,9 @@ class FunctionGrowth:
 def _term(parameters: Parameters, group: list[Observed], proven: Sequence[LikelihoodTerm]) -> LikelihoodTerm:
     trials = [x for each in group if (x := trials_of(each)) is not None]
     is_aggregated = trials and group[0].values.size <= TILE
-    term = None if is_aggregated else row_term(parameters, group, proven=proven)
+    term = None
+    with suppress(RowsNotSeparable):
+        term = None if is_aggregated else row_term(parameters, group, proven=proven)
     if term and has_lagged_outcome(term):
         raise ModelError(
             f"A predictor of '{group[0].name}' is its own value in an earlier row, which a simulated study "

@@ -1,23 +1,23 @@
 """Grows a hierarchical model by whole groups: each new one gets new effects and brings its rows along."""
 
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.data.table import RowTable
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import Formula, fold
 from pymc_samplesize.model.graph.tools import is_array
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
+from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.observed import read_observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, resolve_name
@@ -27,18 +27,16 @@ from pymc_samplesize.wording import listed
 TARGET = "the target"
 
 
-def local_axes(frozen: FrozenModel, grow: object) -> dict[str, int]:
+def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> dict[str, int]:
     """The free variables that ``grow`` lengthens, and along which axis."""
     model = frozen.model
-    dims = {name: tuple(model.named_vars_to_dims.get(name) or ()) for name in frozen.theta}
     if grow is None:
         grow = next(iter(model.named_vars_to_dims.get(model.observed_RVs[0].name) or ()), None)
     if not isinstance(grow, str):
         return {}
     if grow not in model.dim_lengths and (name := resolve_name(grow, list(frozen.theta))) and frozen.theta[name].ndim:
-        length = frozen.theta[name].type.shape[0]
-        return {key: 0 for key, x in frozen.theta.items() if x.type.shape[:1] == (length,)}
-    return {name: each.index(grow) for name, each in dims.items() if grow in each}
+        return latent.of_length(frozen.theta[name].type.shape[0])
+    return latent.along(grow)
 
 
 class _Chosen(NamedTuple):
@@ -69,7 +67,7 @@ class GroupBuilder:
         self._target = target.elements
         self._potentials = fold(frozen.copy(frozen.model.potentials))[0]
         rvs = [each.rv for each in self._observed]
-        self._members = self._find_members(rvs)
+        self._members = LatentStructure(parameters, rvs).memberships(list(local), self.groups)
         self._constants = value_constants([*rvs, *(self._priors[name] for name in local), self._target])
         self._table = self._describe_groups()
         self._own = np.arange(self.groups * after_pilot)
@@ -98,21 +96,6 @@ class GroupBuilder:
     def collected(self) -> dict[str, np.ndarray]:
         """The pilot's observed values, which come first in every study."""
         return {each.name: self._taken(each.values, _Chosen(self._own)) for each in self._observed if len(self._own)}
-
-    def _find_members(self, rvs: Sequence[Variable]) -> dict[Variable, np.ndarray]:
-        """The index arrays that give each row's group."""
-        effects = {self._parameters.theta[name] for name in self._local}
-        return {
-            index: index.data.ravel() % self.groups
-            for node in toposort(rvs)
-            if "Subtensor" in type(node.op).__name__ and effects & set(ancestors(node.inputs[:1]))
-            for index in node.inputs[1:]
-            if is_array(index)
-            and index.dtype.startswith(("int", "uint"))
-            and index.data.size == max(index.data.shape, default=0)
-            and len(np.unique(index.data)) > self.groups / 2
-            and index.data.max() < self.groups
-        }
 
     def _rows_of(self, length: int) -> np.ndarray | None:
         """The group of each entry along an axis of this length, if it grows."""
@@ -223,6 +206,7 @@ class GroupBuilder:
             self({"groups": self.groups + 3}).logp()
         # A wrong guess can fail anywhere in PyTensor or PyMC.
         except Exception as error:
+            reraise_if_ours(error)
             raise self._refusal() from error
         if not (np.isfinite(density) and np.isclose(density, new_density, rtol=1e-8)):
             raise self._refusal()

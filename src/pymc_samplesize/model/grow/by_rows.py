@@ -30,15 +30,11 @@ from pymc_samplesize.model.read.observed import (
 )
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, resolve_name
-from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed, row_term, whole_term
+from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
 from pymc_samplesize.sizes import Ray
 from pymc_samplesize.wording import listed
 
 FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
-
-
-class RowsNotSeparable(ModelError):
-    """No way of reusing the rows reproduces the model's likelihood."""
 
 
 class TemplateGrowth:
@@ -178,13 +174,11 @@ class TemplateGrowth:
 
     def _by_rows(self, group: list[Observed]) -> Rows:
         known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
-        term = row_term(self._parameters, group, known)
         names = listed([each.name for each in group])
-        if term is None:
-            raise RowsNotSeparable(
-                f"The rows of {names} could not be shown to be independent given the parameters, as in a time "
-                f"series or a Gaussian process, so they cannot be reused for a larger study. {FUNCTION_FORM}"
-            )
+        try:
+            term = row_term(self._parameters, group, known)
+        except RowsNotSeparable as error:
+            raise RowsNotSeparable(f"{error} {FUNCTION_FORM}") from error
         if has_lagged_outcome(term):
             raise ModelError(
                 f"A predictor of {names} is its own value in an earlier row, which a simulated study would "

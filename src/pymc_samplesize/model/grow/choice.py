@@ -14,13 +14,14 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.tools import rebuild
 from pymc_samplesize.model.grow.by_function import FunctionGrowth
 from pymc_samplesize.model.grow.by_groups import TARGET, GroupBuilder, local_axes
-from pymc_samplesize.model.grow.by_rows import RowsNotSeparable, TemplateGrowth
+from pymc_samplesize.model.grow.by_rows import TemplateGrowth
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.observed import check_model, linked, read_observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, TargetSpec
-from pymc_samplesize.model.read.terms import whole_term
+from pymc_samplesize.model.read.terms import RowsNotSeparable, whole_term
 from pymc_samplesize.sizes import GROUP_SIZE, Point, Ray
 
 # The size at which a function is first built, if it takes one size and if it takes several.
@@ -59,15 +60,16 @@ def growth_of(
     check_model(frozen)
     parameters = Parameters(frozen)
     wanted = Target(frozen, parameters, target, coords)
-    if not (local := local_axes(frozen, grow)):
+    latent = LatentStructure(parameters, [])
+    if not (local := local_axes(frozen, latent, grow)):
         try:
             if options.after_pilot:
                 _add_to_prior(frozen, parameters)
             return TemplateGrowth(frozen, parameters, wanted, **vars(options)), {}
         except RowsNotSeparable:
             # Perhaps each row has a free variable of its own, which grows with it.
-            length = frozen.observed_values(model.observed_RVs[0]).shape[:1]
-            local = {name: 0 for name, shape in parameters.shapes.items() if shape and shape[:1] == length}
+            shape = frozen.observed_values(model.observed_RVs[0]).shape
+            local = latent.of_length(shape[0]) if shape else {}
             if grow is not None or not local:
                 raise
     _refuse_options(rows, "New groups reuse the model's own rows. Give Design a function of n instead")

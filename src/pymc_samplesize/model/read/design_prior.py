@@ -10,7 +10,7 @@ import xarray as xr
 from pytensor.graph import Variable
 
 from pymc_samplesize.data.frames import clean_column
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, OutsideSupport
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 from pymc_samplesize.model.read.parameters import Parameters, Values
@@ -19,6 +19,10 @@ from pymc_samplesize.wording import listed
 
 # Joint draws of some variables, given how many are wanted. NaN marks elements left to the model's prior.
 type Source = Callable[[int, np.random.Generator], Values]
+
+
+class DrawsOverflow(ModelError):
+    """Some parents are too extreme for their children to be drawn."""
 
 
 class DesignPrior:
@@ -79,7 +83,9 @@ class DesignPrior:
             raise _needs_design_prior([name], "has no way to draw values") from error
         except ValueError as error:
             parents = self.parameters.parents[name] or [name]
-            raise _needs_design_prior(parents, f"gives values that overflow in '{name}' ({error})") from error
+            raise DrawsOverflow(
+                _needs_design_prior(parents, f"gives values that overflow in '{name}' ({error})")
+            ) from error
         return self._respecting_transform(name, draws, theta, rng) if name in self._constrained else draws
 
     def _respecting_transform(
@@ -150,7 +156,7 @@ class DesignPrior:
             kept = np.isclose(back[name], theta[name], rtol=1e-3, atol=1e-3).reshape(512, -1).all(axis=1)
             inside = np.isfinite(z[:, self.parameters.slices[name]]).all(axis=1) & (densities[name] > -np.inf)
             if (outside := ~(inside & kept)).any():
-                raise ModelError(
+                raise OutsideSupport(
                     f"The design prior gives '{name}' the value {theta[name][outside][0]}, which is outside "
                     "the support of its prior in the model, or on the edge. Choose values strictly inside."
                 )

@@ -98,3 +98,9 @@ def stable_density(logp: Sequence[Variable]) -> list[Variable]:
         flatten(logp), include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch), clone=True
     )
     return list(rewrite_graph(checked, include=("canonicalize", "stabilize")))
+
+
+def shared_data(model: object) -> list[tuple[Variable, np.ndarray]]:
+    """The data and dim lengths that ``pm.set_data`` can change, with their present values."""
+    variables = [*model.data_vars, *model.dim_lengths.values()] if isinstance(model, pm.Model) else []
+    return [(x, x.get_value(borrow=True)) for x in variables if isinstance(x, SharedVariable)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pymc_samplesize.model.graph.tools import live_in, same_graphs
+from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target
 from pymc_samplesize.model.read.terms import LikelihoodTerm
@@ -22,6 +23,10 @@ class ModelFunctions:
     def live(self) -> list:
         """The data that may change between calls."""
         return live_in([*self.graphs(), *self.parameters.priors.values()])
+
+    @cached_property
+    def latent(self) -> LatentStructure:
+        return LatentStructure(self.parameters, [each.rv for term in self.terms for each in term.observed])
 
     def same_as(self, other: "ModelFunctions") -> bool:
         mine, theirs = self._inputs(), other._inputs()

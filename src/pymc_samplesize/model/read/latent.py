@@ -1,21 +1,23 @@
-"""Finds group effects and their scales, so that a sampler can move between centred and non-centred forms.
+"""A model's latent effects: which they are, what scales them, and which rows they reach.
 
-Any answer here leaves the posterior exact. A wrong one only slows the sampler.
+Growth, the samplers' centring, integration and the Fisher information all read this one analysis.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph import Variable
-from pytensor.graph.traversal import explicit_graph_inputs, toposort
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs, toposort
 from pytensor.tensor.elemwise import DimShuffle
+from scipy import sparse
 
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
-from pymc_samplesize.model.graph.tools import applies
-from pymc_samplesize.model.read.functions import ModelFunctions
+from pymc_samplesize.model.graph.tools import applies, is_array, is_live
 from pymc_samplesize.model.read.parameters import Parameters
 
 # The positions of the location and the scale among a distribution's parameters.
@@ -35,28 +37,116 @@ class Centring:
     depth: int
 
 
-def find_centring(functions: ModelFunctions) -> Centring:
-    parameters = functions.parameters
-    centred, scaled = np.zeros(parameters.size, bool), np.zeros(parameters.size, bool)
-    locations: list[Variable] = []
-    scales: list[Variable] = []
-    levels: dict[str, int] = {}
-    for name, at in parameters.slices.items():
-        size, shape = at.stop - at.start, parameters.shapes[name]
-        location, scale = _prior_location_scale(parameters, name)
-        if size > 1 and scale is not None and parameters.names_in([scale]):
-            centred[at] = True
-        elif size > 1 and not parameters.parents[name] and (scale := _multiplier(functions, name)) is not None:
-            scaled[at], location = True, pt.zeros(())
-        else:
-            location, scale = pt.zeros(()), pt.ones(())
-        parents = parameters.names_in([location, scale])
-        levels[name] = 1 + max((levels.get(each, 0) for each in parents), default=-1)
-        flat = shape if np.prod(shape) == size else (size,)
-        for found, x in ((locations, location), (scales, scale)):
-            found.append(pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64"))
-    graphs = parameters.in_terms_of_z([pt.concatenate(locations), pt.log(pt.concatenate(scales))])
-    return Centring(centred, scaled, graphs, max(levels.values()))
+class LatentStructure:
+    """``likelihood`` holds the distributions of the observed variables."""
+
+    def __init__(self, parameters: Parameters, likelihood: Sequence[Variable]) -> None:
+        self._parameters, self._likelihood = parameters, likelihood
+
+    @cached_property
+    def effects(self) -> list[str]:
+        """The vectors whose scale is itself a parameter, whether it is in their prior or multiplies them."""
+        is_effect = self.centring.centred | self.centring.scaled
+        return [name for name, at in self._parameters.slices.items() if is_effect[at].any()]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The variables that are discrete, effects, or drawn given hyperparameters that the likelihood never sees."""
+        parameters, seen = self._parameters, self._parameters.names_in(list(self._likelihood))
+        nested = [x for x in seen if np.prod(parameters.shapes[x]) > 1 and set(parameters.parents[x]) - set(seen)]
+        return list(dict.fromkeys([*parameters.discrete, *self.effects, *nested]))
+
+    @cached_property
+    def largest(self) -> str | None:
+        """The longest variable, if it has hyperparameters."""
+        parameters = self._parameters
+        name = max(parameters.names, key=lambda name: parameters.slices[name].stop - parameters.slices[name].start)
+        return name if parameters.parents[name] or name in self.effects else None
+
+    def along(self, dim: str) -> dict[str, int]:
+        """The variables that have this dim, and on which axis."""
+        return {name: dims.index(dim) for name, dims in self._parameters.written_dims.items() if dim in dims}
+
+    def of_length(self, length: int) -> dict[str, int]:
+        return {name: 0 for name, shape in self._parameters.shapes.items() if shape[:1] == (length,)}
+
+    def memberships(self, names: Sequence[str], groups: int) -> dict[Variable, np.ndarray]:
+        """The constants that index these variables, and the group that each gives each row."""
+        effects = {self._parameters.theta[name] for name in names}
+        return {
+            index: index.data.ravel() % groups
+            for node in toposort(self._likelihood)
+            if "Subtensor" in type(node.op).__name__ and effects & set(ancestors(node.inputs[:1]))
+            for index in node.inputs[1:]
+            if is_array(index)
+            and index.dtype.startswith(("int", "uint"))
+            and index.data.size == max(index.data.shape, default=0)
+            and len(np.unique(index.data)) > groups / 2
+            and index.data.max() < groups
+        }
+
+    def units(
+        self, names: Sequence[str], terms: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Split these variables into independent units of equal size, by which ``terms`` of z each value moves.
+
+        Gives each unit's entries of z, and each term's unit. Terms that none moves are shared out.
+        """
+        parameters = self._parameters
+        entries = np.r_[tuple(parameters.slices[name] for name in names)]
+        z = np.repeat(parameters.to_z(parameters.probes)[2:3], len(entries) + 1, axis=0)
+        z[np.arange(1, len(z)), entries] += 0.37
+        values = terms(z)
+        moves = sparse.csr_array(np.abs(values[1:] - values[0]) > 1e-11 * (1 + np.abs(values[0])), dtype=int)
+        count, labels = sparse.csgraph.connected_components(moves @ moves.T)
+        if np.ptp(np.bincount(labels)):
+            return None
+        owners = np.where(moves.sum(axis=0) > 0, labels[moves.argmax(axis=0)], np.arange(moves.shape[1]) % count)
+        return entries[np.argsort(labels, kind="stable")].reshape(count, -1), owners
+
+    @cached_property
+    def centring(self) -> Centring:
+        """Any answer here leaves the posterior exact. A wrong one only slows the sampler."""
+        parameters = self._parameters
+        centred, scaled = np.zeros(parameters.size, bool), np.zeros(parameters.size, bool)
+        locations: list[Variable] = []
+        scales: list[Variable] = []
+        levels: dict[str, int] = {}
+        for name, at in parameters.slices.items():
+            size, shape = at.stop - at.start, parameters.shapes[name]
+            location, scale = _prior_location_scale(parameters, name)
+            if size > 1 and scale is not None and parameters.names_in([scale]):
+                centred[at] = True
+            elif size > 1 and not parameters.parents[name] and (scale := self._multiplier(name)) is not None:
+                scaled[at], location = True, pt.zeros(())
+            else:
+                location, scale = pt.zeros(()), pt.ones(())
+            parents = parameters.names_in([location, scale])
+            levels[name] = 1 + max((levels.get(each, 0) for each in parents), default=-1)
+            flat = shape if np.prod(shape) == size else (size,)
+            for found, x in ((locations, location), (scales, scale)):
+                found.append(pt.broadcast_to(x if flat == shape else x.ravel()[0], flat).ravel().astype("float64"))
+        graphs = parameters.in_terms_of_z([pt.concatenate(locations), pt.log(pt.concatenate(scales))])
+        return Centring(centred, scaled, graphs, max(levels.values()))
+
+    def _multiplier(self, name: str) -> Variable | None:
+        """The positive function of smaller variables that a variable is multiplied by in the likelihood."""
+        parameters = self._parameters
+        effect, shape = parameters.theta[name], parameters.shapes[name]
+        smaller = {x for x in parameters.theta.values() if np.prod(x.type.shape) < np.prod(shape)}
+        nodes, views = list(toposort(self._likelihood)), [effect]
+        for view in views:
+            for node in (node for node in nodes if view in node.inputs):
+                is_view = isinstance(node.op, DimShuffle) or "Subtensor" in type(node.op).__name__
+                if is_view and view is node.inputs[0]:
+                    views.append(node.outputs[0])
+                for factor in node.inputs if applies(node, ps.Mul) else ():
+                    inputs = {x for x in explicit_graph_inputs([factor]) if not is_live(x)}
+                    is_single = all(factor.type.broadcastable)
+                    fits = is_single or (view is effect and factor.ndim == len(shape))
+                    if inputs and inputs <= smaller and fits and _is_positive(parameters, factor):
+                        return factor.ravel()[0] if is_single else factor
+        return None
 
 
 def _prior_location_scale(parameters: Parameters, name: str) -> tuple[Variable, Variable | None]:
@@ -68,31 +158,6 @@ def _prior_location_scale(parameters: Parameters, name: str) -> tuple[Variable, 
         return pt.zeros(()), None
     location, scale = (node.op.dist_params(node)[slot] for slot in slots)
     return location, scale
-
-
-def _multiplier(functions: ModelFunctions, name: str) -> Variable | None:
-    """The positive function of smaller variables that a variable is multiplied by in the likelihood."""
-    parameters = functions.parameters
-    effect, shape = parameters.theta[name], parameters.shapes[name]
-    smaller = {x for x in parameters.theta.values() if np.prod(x.type.shape) < np.prod(shape)}
-    for term in functions.terms:
-        rvs = [each.rv for each in term.observed]
-        nodes = list(toposort(rvs))
-        views = [effect]
-        for view in views:
-            for node in (node for node in nodes if view in node.inputs):
-                if applies(node, ps.Mul):
-                    for factor in node.inputs:
-                        inputs = set(explicit_graph_inputs([factor])) - set(functions.live)
-                        is_single = all(factor.type.broadcastable)
-                        fits = is_single or (view is effect and factor.ndim == len(shape))
-                        if inputs and inputs <= smaller and fits and _is_positive(parameters, factor):
-                            return factor.ravel()[0] if is_single else factor
-                elif view is node.inputs[0] and (
-                    isinstance(node.op, DimShuffle) or "Subtensor" in type(node.op).__name__
-                ):
-                    views.append(node.outputs[0])
-    return None
 
 
 def _is_positive(parameters: Parameters, expression: Variable) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import pymc as pm
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
-from pymc_samplesize.model.read.latent import find_centring
 from pymc_samplesize.model.read.observed import read_observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, TargetSpec
@@ -56,14 +54,3 @@ class Likelihood:
 
     def log_prior(self, z: np.ndarray) -> np.ndarray:
         return np.sum(list(self.parameters.log_prior_terms(z).values()), axis=0)
-
-    @cached_property
-    def latent(self) -> list[str]:
-        """The variables that are discrete, group effects, or hyperparameters that the likelihood never sees."""
-        parameters, centring = self.parameters, find_centring(self.functions)
-        seen = parameters.names_in([each.rv for each in self._term.observed])
-        effects = [name for name, at in parameters.slices.items() if (centring.centred | centring.scaled)[at].any()]
-        nested = [
-            name for name in seen if np.prod(parameters.shapes[name]) > 1 and set(parameters.parents[name]) - set(seen)
-        ]
-        return list(dict.fromkeys([*parameters.discrete, *effects, *nested]))

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
+from pymc_samplesize.model.graph.private import is_default_transform
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.graph.tools import among, flatten, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
@@ -36,16 +35,15 @@ class Parameters:
             if any(isinstance(node.op, FlatRV | HalfFlatRV) for node in toposort([prior]))
         ]
         self.in_potentials = {p.name: self.names_in(frozen.copy([p])) for p in model.potentials}
-        self.dims = {
-            name: dims for name in self.names if (dims := model.named_vars_to_dims.get(name)) and None not in dims
-        }
+        self.written_dims = {name: tuple(model.named_vars_to_dims.get(name) or ()) for name in self.names}
+        self.dims = {name: dims for name, dims in self.written_dims.items() if dims and None not in dims}
         self.coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
 
         transforms = [model.rvs_to_transforms.get(rv) for rv in model.free_RVs]
         self.custom_transforms = [
             rv.name
             for rv, transform in zip(model.free_RVs, transforms, strict=True)
-            if transform is not None and not _is_default(transform, self.priors[rv.name])
+            if transform is not None and not is_default_transform(transform, self.priors[rv.name])
         ]
         self._unconstrained = frozen.copy(
             [
@@ -187,11 +185,3 @@ class Parameters:
     @cached_property
     def _terms(self) -> BatchFormula:
         return BatchFormula([self.z], stable_density(self._prior_terms))
-
-
-def _is_default(transform: Any, prior: Variable) -> bool:
-    default = _default_transform(prior.owner.op, prior)
-    if default is None or transform.name != default.name:
-        return False
-    # An interval's bounds are the distribution's own only where PyMC's function supplies them.
-    return getattr(getattr(transform, "args_fn", None), "__name__", "") != "bounds_fn"

@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pymc as pm
@@ -13,14 +13,20 @@ from pymc.distributions.censored import CensoredRV
 from pytensor.graph import Variable
 from pytensor.tensor.random.basic import NormalRV
 
+from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.graph.tools import among, flatten, rebuild, same_graphs, shape_of
 from pymc_samplesize.model.read.frozen import stable_density
 from pymc_samplesize.model.read.parameters import Parameters, Values
+from pymc_samplesize.wording import listed
 
 TILE = 64
 _MOST_GUESSES = 40
+
+
+class RowsNotSeparable(ModelError):
+    """No way of reusing the rows reproduces the model's likelihood."""
 
 
 @dataclass(frozen=True)
@@ -194,28 +200,51 @@ def row_term(
     observed: Sequence[Observed],
     known: Sequence[Variable] = (),
     proven: Sequence[LikelihoodTerm] = (),
-) -> LikelihoodTerm | None:
-    """Find which constants, beside the ``known``, hold rows. None if no guess reproduces the template.
+) -> LikelihoodTerm:
+    """Find which constants, beside the ``known``, hold rows. Raises ``RowsNotSeparable`` if no guess will do.
 
     A guess that gives one of the ``proven`` terms again needs no proof.
     """
     lengths = {each.batch_shape[each.axis] if each.batch_shape else None for each in observed}
     rows = lengths.pop()
+    names = listed([each.name for each in observed])
     if lengths or rows is None:
-        return None
+        raise RowsNotSeparable(f"{names} must share one axis of rows for those to be reused in a larger study.")
+    proof, failure, was_compared = cache(partial(_Proof, parameters, observed)), None, False
     with warnings.catch_warnings(action="ignore"):
-        proof = None
         for axes in itertools.islice(_guesses(observed, rows, known), _MOST_GUESSES):
             # A wrong guess can fail anywhere in PyTensor, PyMC or the user's own code.
             try:
                 term = LikelihoodTerm(parameters, observed, axes, whole=False)
-                if any(map(term.same_as, proven)):
+                if any(map(term.same_as, proven)) or proof().holds_for(term):
                     return term
-                if (proof := proof or _Proof(parameters, observed)).holds_for(term):
-                    return term
-            except Exception:
-                continue
-    return None
+                was_compared = True
+            except Exception as error:
+                reraise_if_ours(error)
+                failure = failure or error
+        _refuse_without_density(parameters, observed)
+    if was_compared or any(each.rv.owner.op.ndim_supp for each in observed):
+        raise RowsNotSeparable(
+            f"The rows of {names} could not be shown to be independent given the parameters, as in a time "
+            "series or a Gaussian process, so they cannot be reused for a larger study."
+        )
+    cause = f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
+    raise RowsNotSeparable(
+        f"The likelihood of {names} failed when it was rebuilt with another number of rows ({cause}). Something in it "
+        "has the model's own length built in, as a time series or a latent value for each row has."
+    ) from failure
+
+
+def _refuse_without_density(parameters: Parameters, observed: Sequence[Observed]) -> None:
+    """Tell a likelihood that fails as it is written from one that fails only when it is rebuilt."""
+    try:
+        _Proof(parameters, observed)
+    except Exception as error:
+        reraise_if_ours(error)
+        raise ModelError(
+            f"The log density of {listed([each.name for each in observed])} cannot be evaluated: {error!r}. "
+            "A CustomDist needs a logp=, or a dist= whose density PyMC can derive."
+        ) from error
 
 
 def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:

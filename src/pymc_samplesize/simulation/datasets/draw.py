@@ -6,13 +6,12 @@ from functools import cache
 import numpy as np
 from scipy.special import logsumexp
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch, Tiles, tiled
-from pymc_samplesize.data.generator import SETTLED_ROWS
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 
-_MOST_DISTINCT = 4096
 _LARGEST_SUPPORT = 16
 
 
@@ -39,14 +38,18 @@ class Compression:
             return 0
         support = 2 if sized.term.is_normal else finite_support(sized.term) or self.counts_up_to
         distinct = sized.source.distinct(sized.rows)
-        if distinct <= _MOST_DISTINCT:
+        if distinct <= tuning.MOST_DISTINCT_ROWS:
             return support if distinct * support < sized.rows else 0
         # A sample of the rows can stand for them all only while it has many for each parameter.
-        return support if sized.rows > SETTLED_ROWS and 100 * sized.term.parameters.size < _MOST_DISTINCT else 0
+        return (
+            support
+            if sized.rows > tuning.SETTLED_ROWS and 100 * sized.term.parameters.size < tuning.MOST_DISTINCT_ROWS
+            else 0
+        )
 
     def rows(self, sized: SizedTerm) -> int:
         if support := self.support(sized):
-            return support * min(sized.source.distinct(sized.rows), _MOST_DISTINCT)
+            return support * min(sized.source.distinct(sized.rows), tuning.MOST_DISTINCT_ROWS)
         return min(sized.rows, self.thinned or sized.rows)
 
     def share_simulated(self, model: SizedModel) -> float:
@@ -95,7 +98,9 @@ def _tally(
     With ``expected_from``, the tallies are their expectations, in at most that many distinct rows.
     """
     term, size = sized.term, len(next(iter(theta.values())))
-    columns, counts = sized.source.weighted(sized.rows, expected_from or _MOST_DISTINCT, size, rng, repeat=False)
+    columns, counts = sized.source.weighted(
+        sized.rows, expected_from or tuning.MOST_DISTINCT_ROWS, size, rng, repeat=False
+    )
     values = np.arange(support, dtype=term.outcomes[0].dtype)
     chances = np.nan_to_num(np.exp(_outcome_logp(term, theta, columns, values)))
     total = chances.sum(axis=2)
@@ -124,7 +129,7 @@ def _normal_values(
 
 def _normal_pairs(sized: SizedTerm, theta: Values, rng: np.random.Generator) -> Tiles:
     size = len(next(iter(theta.values())))
-    columns, counts = sized.source.weighted(sized.rows, _MOST_DISTINCT, size, rng, repeat=False)
+    columns, counts = sized.source.weighted(sized.rows, tuning.MOST_DISTINCT_ROWS, size, rng, repeat=False)
     counts = np.floor(counts + rng.random((size, counts.shape[1])))[..., None]
     centre = rng.normal(size=counts.shape) / np.sqrt(counts.clip(1))
     spread = np.sqrt(2 * rng.standard_gamma((counts - 1).clip(0) / 2) / counts.clip(1))

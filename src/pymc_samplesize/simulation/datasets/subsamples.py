@@ -65,9 +65,6 @@ class Subsamples:
         seen = (tiled(s.source.seen(s.rows, size, rng), s.term.tile, zero_padding=True) for s in model.terms)
         return Batch([Tiles(w, x.inputs, x.outcomes) for w, x in zip(seen, batch.terms, strict=True)], batch.index)
 
-    def holds(self, model: SizedModel) -> bool:
-        return all(sized.rows <= len(table[1][0]) for sized, table in zip(model.terms, self._tables, strict=True))
-
     def everything(self) -> Batch:
         return self._batch([np.arange(len(outcomes[0]))[None] for _, outcomes in self._tables])
 

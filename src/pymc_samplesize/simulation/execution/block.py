@@ -1,31 +1,32 @@
 """Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch, stacked
+from pymc_samplesize.engines.base import Trial
 from pymc_samplesize.engines.density import NotDifferentiable
-from pymc_samplesize.engines.fits import SUMMARIES, Fits
-from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.engines.fits import SUMMARIES, FitJob, Fits
 from pymc_samplesize.engines.newton import inverse_root
 from pymc_samplesize.engines.quantiles import paired
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.posteriors.expectations import Expectation, MarginalExpectation
 from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, CompressingSimulator, forms, values_per_dataset
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.truths.strata import Truths
 
 BLOCK = 128
 _ROWS_AT_ONCE = 2**20
-_SMOOTH = 0.45
-# A denominator this few posterior SDs from zero leaves a ratio with no variance to speak of.
-_CLEAR_OF_ZERO = 4.0
 
 
 class Overflow(Exception):
@@ -38,23 +39,24 @@ class Overflow(Exception):
 
 @dataclass
 class Simulated:
-    """Data sets at ``positions`` of a block. A thinned form holds two halves of each."""
+    """The data sets at ``positions`` of a block. With a ``share`` of the rows below 1, each has two halves."""
 
-    data: Batch
+    job: FitJob
     positions: np.ndarray
-    start: np.ndarray
-    keys: np.ndarray
     share: float
     form: Compression
 
 
 def _together(pieces: list[Simulated]) -> list[Simulated]:
     """As one, where their shapes allow."""
-    if len(pieces) < 2 or pieces[0].share < 1 or not (data := stacked([piece.data for piece in pieces])):
+    if len(pieces) < 2 or pieces[0].share < 1 or not (data := stacked([piece.job.data for piece in pieces])):
         return pieces
-    arrays = (np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("positions", "start", "keys"))
-    positions, start, keys = arrays
-    return [Simulated(data, positions, start, keys, 1.0, pieces[0].form)]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(piece.job, name) for piece in pieces])
+        for name in ("start", "keys", "truth", "weights")
+    }
+    positions = np.concatenate([piece.positions for piece in pieces])
+    return [Simulated(replace(pieces[0].job, data=data, **arrays), positions, 1.0, pieces[0].form)]
 
 
 class Block:
@@ -63,16 +65,46 @@ class Block:
     With several indices it is those blocks end to end, with the same results. Small studies are quicker to fit so.
     """
 
-    def __init__(self, setup: Setup, model: SizedModel, truths: Truths, *indices: int) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        model: SizedModel,
+        truths: Truths,
+        *indices: int,
+        expectations: tuple[Expectation, ...] = (),
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
         self._setup, self.model, self._indices = setup, model, indices
         self.ladder = setup.ladder(model)
-        thetas, weights = zip(*(truths.draw(setup.prior(model), BLOCK, setup.rng(0, i)) for i in indices), strict=True)
+        thetas, weights = zip(
+            *(truths.draw(setup.prior(model), BLOCK, setup.rng(Stream.TRUTHS, i)) for i in indices), strict=True
+        )
         self.theta = {name: np.concatenate([theta[name] for theta in thetas]) for name in thetas[0]}
         self.weights = np.concatenate(weights)
         self.z = model.functions.parameters.to_z(self.theta)
-        self.truth = model.functions.target(self.z)[:, : len(setup.labels)]
-        self._keys = np.concatenate([setup.rng(1, i).integers(2**62, size=BLOCK) for i in indices])
-        self._forms = forms(model, setup.simulator)
+        keys = np.concatenate([setup.rng(Stream.FITS, i).integers(2**62, size=BLOCK) for i in indices])
+        no_data, elements = Batch((), np.arange(len(keys))), len(setup.labels)
+        self._job = FitJob(
+            no_data, self.z, keys, model.functions.target(self.z), self.weights, elements, expectations, tick
+        )
+        self.truth = self._job.truth[:, :elements]
+        # A thinned study's draws lie off centre, which only a marginal can be moved back from.
+        thins = all(isinstance(each, MarginalExpectation) for each in expectations)
+        self._forms = [form for form in forms(model, setup.simulator) if thins or form.share_simulated(model) == 1]
+
+    def job(self, data: Batch) -> FitJob:
+        """For fitting other data sets, one at each of the first true values."""
+        return replace(self._job.take(slice(len(data))), data=data)
+
+    def trial(self) -> Trial:
+        setup = self._setup
+        return Trial(
+            lambda count: self.sample(count).job,
+            self.ladder.__getitem__,
+            self.model.n,
+            setup.engine,
+            setup.parameters_grow,
+        )
 
     def sample(self, count: int) -> Simulated:
         """Up to ``count`` data sets spread over the block, all in one form, for trying engines on."""
@@ -81,21 +113,19 @@ class Block:
         best = next(found, None)
         if best is None:
             raise self._too_large()
-        return (
-            best
-            if 2 * len(best.positions) > len(wanted)
-            else max(best, next(found, best), key=lambda s: len(s.positions))
-        )
+        if 2 * len(best.positions) > len(wanted):
+            return best
+        return max(best, next(found, best), key=lambda each: len(each.positions))
 
-    def fit(self, rungs: Sequence[Rung], count: int, tick: Callable[[], None]) -> Fits:
-        """Fit the first ``count`` data sets, each by the first of ``rungs`` that passes its checks."""
-        fits = Fits.blank(count, self.model.functions.target(self.z[:1]).shape[1])
+    def fit(self, method: str, count: int) -> Fits:
+        """Fit the first ``count`` data sets, each by ``method`` or one of its fallbacks."""
+        fits = self._job.take(slice(count)).blank("")
         pending = np.arange(count)
         for number in range(len(self._forms)):
             pieces = self._simulate(number, pending)
             for simulated in _together(list(pieces)) if len(self._indices) > 1 and not number else pieces:
                 is_final = simulated.share == 1 or number == len(self._forms) - 1
-                tried = self._fit_or_recall(simulated, rungs if is_final else rungs[:1], tick)
+                tried = self._fit_or_recall(simulated.job, method, is_final)
                 accepted = np.ones(len(simulated.positions), bool)
                 if simulated.share < 1:
                     tried, accepted = self._from_halves(simulated, tried)
@@ -105,12 +135,12 @@ class Block:
                 return self._without_denominators(fits)
         raise self._too_large()
 
-    def _fit_or_recall(self, simulated: Simulated, rungs: Sequence[Rung], tick: Callable[[], None]) -> Fits:
-        fit = partial(self.fit_sample, simulated, rungs, tick)
+    def _fit_or_recall(self, job: FitJob, method: str, fall_back: bool) -> Fits:
+        fit = partial(self.ladder.fit, job, method, fall_back=fall_back)
         if not (checkpoint := self._setup.shared.checkpoint):
             return fit()
-        data = [x for tiles in simulated.data.terms for x in tiles.arrays]
-        inputs = [*data, simulated.data.index, simulated.start, simulated.keys, np.array(rungs)]
+        data = [x for tiles in job.data.terms for x in tiles.arrays]
+        inputs = [*data, job.data.index, job.start, job.keys, np.array(repr((method, fall_back, job.expectations)))]
         return checkpoint.fits(self.model.functions, inputs, fit)
 
     def single(self, position: int) -> Simulated:
@@ -136,7 +166,7 @@ class Block:
             block, offset = divmod(first, BLOCK)
             size = min(chunk, BLOCK - offset)
             theta = {name: x[first : first + size] for name, x in self.theta.items()}
-            rng = self._setup.rng(2, self._indices[block], number, offset // chunk)
+            rng = self._setup.rng(Stream.DATA, self._indices[block], number, offset // chunk)
             maker = self._setup.simulator
             if maker and not isinstance(maker, CompressingSimulator):
                 data, faithful = maker(model, theta, rng), np.ones(size, bool)
@@ -151,29 +181,10 @@ class Block:
             if len(at := at[faithful[at - first]]):
                 halves = np.arange(1 + (share < 1))[:, None]
                 data = data.take((at - first + size * halves).ravel())
-                keys = (self._keys[at] + (halves << 32)).ravel()
-                yield Simulated(data, at, np.tile(self.z[at], (len(halves), 1)), keys, share, form)
-
-    def fit_sample(self, simulated: Simulated, rungs: Sequence[Rung], tick: Callable[[], None]) -> Fits:
-        fits = Fits.blank(*self.model.functions.target(simulated.start).shape)
-        pending = np.flatnonzero(np.isfinite(simulated.start).all(axis=1))
-        for rung in rungs:
-            if not len(pending):
-                break
-            tick()
-            try:
-                data = simulated.data.take(pending)
-                tried = self.ladder[rung].fit(data, simulated.start[pending], simulated.keys[pending], tick)
-            except NotDifferentiable:
-                continue
-            # A fit that fails its checks is still better than none, and the plan counts it.
-            usable = tried.ok | ((tried.variance > 0).all(axis=1) & (rung >= Rung.SHORT_CHAINS))
-            fits[pending[usable]] = tried[usable]
-            pending = pending[~tried.ok]
-            # A chain stays in one mode, so it cannot vouch for a posterior known to have several.
-            if rungs[0] == Rung.SEVERAL_MODES and rung != rungs[0]:
-                fits.ok[np.flatnonzero(fits.engine > 0)] = False
-        return fits
+                job = self._job.take(np.tile(at, len(halves)))
+                yield Simulated(
+                    replace(job, data=data, keys=(self._job.keys[at] + (halves << 32)).ravel()), at, share, form
+                )
 
     def _from_halves(self, simulated: Simulated, halves: Fits) -> tuple[Fits, np.ndarray]:
         """Join the fits of two thinned halves, and say where they can be trusted to stand for the study."""
@@ -182,7 +193,7 @@ class Block:
         sampling = np.sqrt(fits.noise + other.noise)
         agree = np.abs(fits.variance - other.variance) <= 0.15 * (fits.variance + other.variance) + 4 * sampling
         # With no events at all the halves agree too, but then in their means as well, and are not Gaussian.
-        smooth = np.maximum(fits.roughness, other.roughness) <= _SMOOTH
+        smooth = np.maximum(fits.roughness, other.roughness) <= tuning.THINNED_ROUGHNESS
         apart = (fits.mean - other.mean) ** 2 > 0.5 * (fits.variance + other.variance)
         plausible = smooth | apart.all(axis=1) | ~self._may_be_rare(simulated)
         accepted = fits.ok & other.ok & agree.all(axis=1) & plausible
@@ -194,32 +205,32 @@ class Block:
         best = (fits.quantiles + other.quantiles).mean(axis=2) / 2
         gap = best * np.nan_to_num(np.sqrt(fits.noise) / fits.variance / 2)[..., None]
         fits.quantiles = paired(best, gap, -gap)
-        fits.mean_noise, fits.rank = 0 * fits.mean_noise, np.nan * fits.rank
+        fits.mean_noise[:], fits.rank[:], fits.expectations[:] = 0, np.nan, np.nan
         return fits, accepted
 
     def _expected_means(self, simulated: Simulated, variance: np.ndarray) -> np.ndarray:
         """The truth, moved by the prior's pull. Thinning adds to the scatter about it, and not to the pull."""
-        functions, z = self.model.functions, simulated.start[: len(variance)]
+        functions, z = self.model.functions, simulated.job.start[: len(variance)]
         truth = functions.target(z)
         with suppress(NotDifferentiable):
-            if density := self.ladder.density:
-                root = inverse_root(-density.derivatives(z, simulated.data.take(slice(len(z))))[2])[0]
+            if density := self.ladder.model.density:
+                root = inverse_root(-density.derivatives(z, simulated.job.data.take(slice(len(z))))[2])[0]
                 pull = root @ root.mT @ np.nan_to_num(density.prior_derivatives(z)[1])[..., None]
                 return functions.target(z + pull[..., 0])
         # With no derivatives, the target's own prior stands for them all.
         low, middle, high = np.nanquantile(
             functions.target(functions.parameters.forward_draws[0]), [0.16, 0.5, 0.84], axis=0
         )
-        return truth + (middle - truth) * np.where(high - low > 0, 4 * variance / (high - low) ** 2, 0).clip(0, 1) * (
-            not functions.parameters.improper
-        )
+        if functions.parameters.improper:
+            return truth
+        return truth + (middle - truth) * np.where(high - low > 0, 4 * variance / (high - low) ** 2, 0).clip(0, 1)
 
     def _may_be_rare(self, simulated: Simulated) -> np.ndarray:
         """Whether rows are censored, or a quarter of them have the same outcome."""
         rare = np.zeros(len(simulated.positions), bool)
-        for sized, tiles in zip(self.model.terms, simulated.data.terms, strict=True):
+        for sized, tiles in zip(self.model.terms, simulated.job.data.terms, strict=True):
             for y in tiles.outcomes if sized.rows > 1024 else ():
-                ordered = np.sort(y[simulated.data.index[: len(rare)]].reshape(len(rare), -1), axis=1)
+                ordered = np.sort(y[simulated.job.data.index[: len(rare)]].reshape(len(rare), -1), axis=1)
                 quarter = ordered.shape[1] // 4
                 rare |= sized.term.censored | (ordered[:, quarter:] == ordered[:, :-quarter]).any(axis=1)
         return rare
@@ -229,7 +240,7 @@ class Block:
             at = np.flatnonzero(failed)
             raise Overflow({name: x[at] for name, x in self.theta.items()}, "fitted by any engine")
         elements = self.truth.shape[1]
-        near_zero = (fits.mean[:, elements:] ** 2 < _CLEAR_OF_ZERO**2 * fits.variance[:, elements:]).any(axis=1)
+        near_zero = (fits.mean[:, elements:] ** 2 < tuning.CLEAR_OF_ZERO**2 * fits.variance[:, elements:]).any(axis=1)
         for name in SUMMARIES:
             setattr(fits, name, getattr(fits, name)[:, :elements])
         fits.variance[near_zero], fits.noise[near_zero], fits.ok[near_zero] = np.inf, 0, True

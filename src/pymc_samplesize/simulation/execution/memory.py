@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 _MOST_BYTES = 2**27
 
@@ -16,22 +17,16 @@ class Memory:
     """Forgets what was used longest ago."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, tuple[Any, int]] = {}
-        self._bytes, self._lock = 0, threading.Lock()
+        self._kept: LRUCache = LRUCache(_MOST_BYTES, getsizeof=lambda entry: entry[1])
+        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
-            if key not in self._kept:
-                return None
-            self._kept[key] = self._kept.pop(key)
-            return self._kept[key][0]
+            return self._kept.get(key, (None,))[0]
 
     def put[T](self, key: Hashable, value: T, size: int = 1000) -> T:
         with self._lock:
-            self._bytes += size - self._kept.pop(key, (None, 0))[1]
             self._kept[key] = value, size
-            while self._bytes > _MOST_BYTES:
-                self._bytes -= self._kept.pop(next(iter(self._kept)))[1]
         return value
 
 

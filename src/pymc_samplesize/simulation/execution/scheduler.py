@@ -4,12 +4,14 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import cloudpickle
 import numpy as np
 
-from pymc_samplesize.engines.ladder import Rung
+from pymc_samplesize.engines.ladder import rung
+from pymc_samplesize.posteriors.expectations import Expectation
 from pymc_samplesize.simulation.datasets.compression import forms, values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
 from pymc_samplesize.simulation.execution.progress import Progress
@@ -24,13 +26,48 @@ type Task = tuple[int, int]
 _BUNDLE_VALUES = 2**22
 _MOST_BUNDLED = 8
 _unpacking = threading.Lock()
+_unpacked = lru_cache(maxsize=8)(pickle.loads)
 
 
-def fitted_blocks(
-    setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tasks: Sequence[Task], progress: Progress
-) -> Generator[FittedSample, None, None]:
+@dataclass(frozen=True)
+class Work:
+    """All that a block depends on, apart from its index."""
+
+    setup: Setup
+    truths: Truths
+    n: int
+    method: str
+    expectations: tuple[Expectation, ...]
+
+    def bundles(self, tasks: Sequence[Task], workers: int) -> list[Sequence[Task]]:
+        """Runs of blocks to fit at once, so that Python's share of the work is small, and the workers' shares even."""
+        setup, model, most = self.setup, self.setup.growth.at(self.n), 1
+        # A checkpoint finds fits by their data, so it needs the same pieces every time.
+        if tasks and rung(self.method).is_light and not setup.shared.checkpoint:
+            values = values_per_dataset(model, forms(model, setup.simulator)[0]) * max(
+                4, model.functions.parameters.size
+            )
+            most = int(np.clip(_BUNDLE_VALUES // (BLOCK * values), 1, _MOST_BUNDLED))
+        count = min(len(tasks), workers * -(-len(tasks) // (workers * most)))
+        return [tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count] for i in range(count)]
+
+    def fit(self, bundle: Sequence[Task], tick: Callable[[], None] = lambda: None) -> list[FittedSample]:
+        """Only the last block of a bundle can be short."""
+        indices, counts = zip(*bundle, strict=True)
+        model, expectations = self.setup.growth.at(self.n), self.expectations
+        block = Block(self.setup, model, self.truths, *indices, expectations=expectations, tick=tick)
+        fits, sample = (
+            block.fit(self.method, sum(counts)),
+            partial(FittedSample, labels=self.setup.labels, expectations=expectations),
+        )
+        pieces = (np.arange(count) + i * BLOCK for i, count in enumerate(counts))
+        return [sample(truth=block.truth[at], weights=block.weights[at], fits=fits[at]) for at in pieces]
+
+
+def fitted_blocks(work: Work, tasks: Sequence[Task], progress: Progress) -> Generator[FittedSample, None, None]:
     """In the order of the tasks."""
-    shared, key = setup.shared, (setup.token, truths.token, n, tuple(rungs))
+    setup, shared = work.setup, work.setup.shared
+    key = setup.token, work.truths.token, work.n, work.method, work.expectations
 
     def keep(bundle: Sequence[Task], fitted: list[FittedSample]) -> list[FittedSample]:
         for (index, _), results in zip(bundle, fitted, strict=True):
@@ -40,15 +77,14 @@ def fitted_blocks(
     known = {index: shared.memory.get((key, index)) for index, _ in tasks}
     missing = [(index, count) for index, count in tasks if len(known[index] or ()) < count]
     if shared.executor and setup.recipe:
-        work = partial(_in_worker, cloudpickle.dumps((setup, truths)), n, rungs)
+        remote = partial(_in_worker, cloudpickle.dumps(work))
         batches = list(itertools.batched(missing, -(-shared.batch_size // BLOCK)))
         done: Generator[list[FittedSample], None, None] = (
-            keep(*pair) for pair in zip(batches, shared.executor(work, batches), strict=True)
+            keep(*pair) for pair in zip(batches, shared.executor(remote, batches), strict=True)
         )
     else:
-        fit = partial(_fit, setup, truths, n, rungs, progress.tick)
-        bundles = _bundles(setup, n, rungs, missing, worker_count())
-        done = on_all_cores(lambda bundle: keep(bundle, fit(bundle)), bundles, progress)
+        bundles = work.bundles(missing, worker_count())
+        done = on_all_cores(lambda bundle: keep(bundle, work.fit(bundle, progress.tick)), bundles, progress)
     fresh = itertools.chain.from_iterable(done)
     try:
         for index, count in tasks:
@@ -60,39 +96,8 @@ def fitted_blocks(
         done.close()
 
 
-def _bundles(setup: Setup, n: int, rungs: Sequence[Rung], tasks: Sequence[Task], workers: int) -> list[Sequence[Task]]:
-    """Runs of blocks to fit at once, so that Python's share of the work is small, and the workers' shares even."""
-    model, most = setup.growth.at(n), 1
-    # A checkpoint finds fits by their data, so it needs the same pieces every time.
-    if tasks and rungs[0] <= Rung.CAREFUL and not setup.shared.checkpoint:
-        values = values_per_dataset(model, forms(model, setup.simulator)[0]) * max(4, model.functions.parameters.size)
-        most = int(np.clip(_BUNDLE_VALUES // (BLOCK * values), 1, _MOST_BUNDLED))
-    count = min(len(tasks), workers * -(-len(tasks) // (workers * most)))
-    return [tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count] for i in range(count)]
-
-
-def _fit(
-    setup: Setup, truths: Truths, n: int, rungs: Sequence[Rung], tick: Callable[[], None], bundle: Sequence[Task]
-) -> list[FittedSample]:
-    """Only the last block of a bundle can be short."""
-    indices, counts = zip(*bundle, strict=True)
-    block = Block(setup, setup.growth.at(n), truths, *indices)
-    fits = block.fit(rungs, sum(counts), tick)
-    pieces = (np.arange(count) + i * BLOCK for i, count in enumerate(counts))
-    return [
-        FittedSample(labels=setup.labels, truth=block.truth[at], weights=block.weights[at], fits=fits[at])
-        for at in pieces
-    ]
-
-
-@lru_cache(maxsize=8)
-def _unpacked(packed: bytes) -> tuple[Setup, Truths]:
-    return pickle.loads(packed)
-
-
-def _in_worker(packed: bytes, n: int, rungs: Sequence[Rung], tasks: Sequence[Task]) -> list[FittedSample]:
+def _in_worker(packed: bytes, tasks: Sequence[Task]) -> list[FittedSample]:
     with np.errstate(all="ignore"), one_blas_thread():
         with _unpacking:
-            setup, truths = _unpacked(packed)
-        bundles = _bundles(setup, n, rungs, tasks, 1)
-        return [results for bundle in bundles for results in _fit(setup, truths, n, rungs, lambda: None, bundle)]
+            work = _unpacked(packed)
+        return [results for bundle in work.bundles(tasks, 1) for results in work.fit(bundle)]

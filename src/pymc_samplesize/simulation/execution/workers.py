@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from pymc_samplesize.model.graph.private import forks
 from pymc_samplesize.simulation.execution.progress import Progress
 
 _MOST_WORKERS = 8
@@ -73,7 +74,7 @@ class RemoteExecutor:
             raise TypeError(
                 f"executor must be a concurrent.futures.Executor, a Dask Client or a joblib.Parallel, not {executor!r}."
             )
-        if (context := getattr(executor, "_mp_context", None)) and context.get_start_method() == "fork":
+        if forks(executor):
             raise ValueError(
                 "JAX hangs in a forked process. Make the pool with "
                 'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")).'

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pymc_samplesize.model.grow.sized import SizedModel
-from pymc_samplesize.model.read.latent import find_centring
 from pymc_samplesize.model.read.parameters import Parameters, Values
 from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 
 _DRAWS = 2001
 _MOST_ELEMENTS = 60
@@ -16,21 +16,20 @@ class Typical:
 
     def __init__(self, setup: Setup, model: SizedModel) -> None:
         self.prior = setup.prior(model)
-        parameters, centring = self.prior.parameters, find_centring(model.functions)
-        effects = centring.centred | centring.scaled
+        parameters = self.prior.parameters
         self.names = [
             name
             for name in setup.lasting
             if name not in parameters.discrete
             and np.prod(parameters.shapes[name]) <= _MOST_ELEMENTS
-            and not effects[parameters.slices[name]].any()
+            and name not in model.functions.latent.effects
         ]
-        self.draws = self.prior.draw(_DRAWS, setup.rng(3))
+        self.draws = self.prior.draw(_DRAWS, setup.rng(Stream.TYPICAL))
         self.values: Values = {}
         for name in self.names:
             draws = self.draws
             if parameters.parents[name]:
-                draws = self.prior.draw(_DRAWS, setup.rng(3), self.fixed(list(self.values), _DRAWS))
+                draws = self.prior.draw(_DRAWS, setup.rng(Stream.TYPICAL), self.fixed(list(self.values), _DRAWS))
             self.values[name] = _median(parameters, name, draws)
 
     def fixed(self, names: list[str], size: int) -> Values:

@@ -7,29 +7,17 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.optimize import brentq
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.engines.fits import ENGINE_NAMES
-from pymc_samplesize.errors import ModelError
-from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
+from pymc_samplesize.engines.ladder import engine_names, rung
+from pymc_samplesize.errors import SizeRefused, Unreliable
+from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled, standard_error
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.root import SizeEstimate, crossing_level
 from pymc_samplesize.simulation.datasets.compression import forms
-from pymc_samplesize.simulation.execution.block import Overflow
+from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
-
-
-def rescaled(law: SimulatedLaw, criterion: Criterion, shortfall: float) -> SimulatedLaw:
-    """The law with all its values scaled alike, so that the worst element has this shortfall."""
-    level = float(criterion.reduce(law).max())
-
-    def excess(log_factor: float) -> float:
-        one = SimulatedLaw(np.array([[level * math.exp(log_factor)]]), np.zeros((1, 1)), np.ones(1))
-        return float(criterion.shortfall(one)[0]) - shortfall
-
-    return law.scaled(math.exp(brentq(excess, -60, 60))) if excess(-60) < 0 < excess(60) < np.inf else law
 
 
 def law_near(root: SizeEstimate, criterion: Criterion, n: int) -> SimulatedLaw:
@@ -54,16 +42,17 @@ def success(root: SizeEstimate, criteria: Sequence[Criterion], n: int, group: in
 
 def curve(studies: Studies, root: SizeEstimate, criterion: Criterion, n: int) -> xr.Dataset:
     """The criterion from a quarter of n to twice n. Where fits or sizes are dear, at only a few sizes."""
-    rung = studies.choice(root.anchor).rung
-    is_cheap = rung.engine == "importance" and not rung.is_nested and studies.setup.compiles_once
-    count = {"importance": 2048 if criterion.located else 512, "hmc": 256, "pymc": 128}[rung.engine]
+    engine = studies.engine(root.anchor)
+    count = max(BLOCK, engine.budget.usual // (2 if criterion.located and engine.is_light else 8))
+    if engine.is_light and studies.setup.compiles_once:
+        shares: Sequence[float] = (0.25, 0.35, 0.5, 0.7, 1, 1.45, 2)
+    else:
+        shares = (0.5, 1) if root.anchor != root.neighbour else (0.5, 1, 1.4)
     found = {root.neighbour: root.paired, root.anchor: root.results}
-    for share in (
-        (0.25, 0.35, 0.5, 0.7, 1, 1.45, 2) if is_cheap else (0.5, 1) if root.anchor != root.neighbour else (0.5, 1, 1.4)
-    ):
+    for share in shares:
         size = max(1, round(share * n))
         if all(max(size / other, other / size) > 1.15 for other in found):
-            with suppress(ModelError, Overflow):
+            with suppress(SizeRefused, Unreliable, Overflow):
                 found[size] = studies.run(size, count)
     laws = {size: found[size].law(criterion) for size in sorted(found)}
     figures = [(*law.with_error(criterion.achieved, studies.truths.group), law) for law in laws.values()]
@@ -72,18 +61,20 @@ def curve(studies: Studies, root: SizeEstimate, criterion: Criterion, n: int) ->
 
 def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, Any]:
     fits, findings, choice = results.fits, studies.findings(n), studies.choice(n)
-    counts = np.bincount(fits.engine, minlength=len(ENGINE_NAMES))
+    counts = {name: int((fits.engine == name).sum()) for name in engine_names()}
+    engine = max(counts, key=counts.__getitem__)
     calibration = findings.get("calibration")
     model = studies.setup.growth.at(n)
     found = {
-        "engine": ENGINE_NAMES[counts.argmax()],
-        "method": choice.rung.name.lower(),
+        "engine": engine,
+        "description": rung(engine).description,
+        "method": choice.method,
         "reason": choice.reason,
         "fitted_n": n,
         "datasets": len(fits),
-        **{f"fits_{name}": int(count) for name, count in zip(ENGINE_NAMES, counts, strict=True)},
+        **{f"fits_{name}": count for name, count in counts.items()},
         "doubtful_fits": int((~fits.ok).sum()),
-        "min_ess": float(np.nanmin(fits.ess)),
+        "min_ess": float(np.fmin.reduce(fits.ess)),
         "max_pareto_k": float(np.fmax.reduce(fits.pareto_k[fits.ess > 0], initial=findings["audit_pareto_k"])),
         "max_r_hat": float(np.fmax.reduce(fits.r_hat)),
         "divergences": int(fits.divergences.sum()),
@@ -102,14 +93,15 @@ def in_words(found: dict[str, Any]) -> str:
     ]
     words += [
         f"{found[f'fits_{name}']:,} of them went to {name}"
-        for name in ENGINE_NAMES
+        for name in engine_names()
         if name != found["engine"] and found[f"fits_{name}"]
     ]
     if found["doubtful_fits"]:
         words.append(f"{found['doubtful_fits']} failed every engine's checks, too few to move n")
     if found["thinned"]:
         words.append("a weighted sample of rows stood for each large study")
-    words.append(f"smallest ESS {found['min_ess']:.0f}, which is ample when fits are averaged")
+    if "min_ess" in found:
+        words.append(f"smallest ESS {found['min_ess']:.0f}, which is ample when fits are averaged")
     if "max_pareto_k" in found:
         words.append(f"largest Pareto k {found['max_pareto_k']:.2f}")
     if "max_r_hat" in found:
@@ -123,31 +115,3 @@ def in_words(found: dict[str, Any]) -> str:
             f"{found['calibration_se']:.2f} (1 is right)"
         )
     return "; ".join(words)
-
-
-def simulations(studies: Studies, n: int, results: FittedSample, criterion: Criterion | None = None) -> xr.DataTree:
-    fits, parameters = results.fits, studies.setup.growth.at(n).functions.parameters
-    with np.errstate(all="ignore"):
-        truth = studies.true_values(n, len(results))
-    return labelled.simulation_tree(
-        n=n,
-        targets=studies.setup.labels,
-        truth=truth,
-        summaries={
-            "truth": results.truth,
-            "mean": fits.mean,
-            "variance": fits.variance,
-            "variance_mcse": np.sqrt(fits.noise),
-            "rank": results.ranks(),
-            **({"statistic": criterion.shown(results.law(criterion).noiseless)} if criterion else {}),
-        },
-        statistics={
-            "weight": results.weights,
-            "engine": np.array(ENGINE_NAMES)[fits.engine],
-            "passed": fits.ok,
-            **{name: getattr(fits, name) for name in ("ess", "pareto_k", "r_hat", "divergences")},
-        },
-        priors_agree=studies.setup.priors_agree,
-        dims=parameters.dims,
-        coords=parameters.coords,
-    )

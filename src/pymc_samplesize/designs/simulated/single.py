@@ -12,18 +12,19 @@ from pymc_samplesize.results import labelled
 from pymc_samplesize.simulation.datasets.draw import Compression, drawn_at, simulate
 from pymc_samplesize.simulation.execution.block import BLOCK
 from pymc_samplesize.simulation.pilot import draws_of
+from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies
 
 
 def study(studies: Studies, n: int, index: int) -> xr.DataTree:
-    block, rng = studies.block(n, index // BLOCK), studies.setup.rng(20, index)
+    block, rng = studies.block(n, index // BLOCK), studies.setup.rng(Stream.STUDY, index)
     model, simulated = block.model, block.single(index % BLOCK)
     labelled.refuse_too_many_rows(max(sized.rows for sized in model.terms))
     truth = {name: x[[index % BLOCK]] for name, x in block.theta.items()}
-    data, form = simulated.data, simulated.form
+    data, form = simulated.job.data, simulated.form
     if simulated.share < 1:
         data, form = simulate(model, truth, Compression(), rng)[0], Compression()
-    z, method = draws_of(data.take(slice(1)), block.ladder, simulated.start[:1], rng)
+    z, method = draws_of(data.take(slice(1)), block.ladder.model, simulated.job.start[:1], rng)
     z, parameters = z[:, : labelled.DRAWS], model.functions.parameters
     posterior = {
         name: x.reshape(*z.shape[:2], *x.shape[1:])

@@ -1,9 +1,10 @@
 """Everything from which a simulated design is built, in a form that can be sent to another process."""
 
 import dataclasses
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import cloudpickle
@@ -11,7 +12,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_samplesize.engines.ladder import EngineLadder
+from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.choice import GrowthOptions, as_observed, growth_of, pilot_rows
 from pymc_samplesize.model.read.targets import TargetSpec
@@ -21,11 +22,12 @@ from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 from pymc_samplesize.simulation.pilot import WithCollected, posterior_of
 from pymc_samplesize.simulation.setup import DataMaker, Setup, Shared
+from pymc_samplesize.simulation.streams import Stream
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Later ``priors`` override earlier ones."""
+    """Later ``priors`` override earlier ones. ``data`` holds each shared variable with its value at the start."""
 
     model: Any
     target: TargetSpec
@@ -36,6 +38,7 @@ class Recipe:
     engine: str
     entropy: int
     checkpoint: Checkpoint | None
+    data: Sequence[tuple[Any, np.ndarray]]
 
     def setup(
         self, executor: RemoteExecutor | None = None, batch_size: int = 1, live: Mapping[str, Any] | None = None
@@ -47,12 +50,24 @@ class Recipe:
         setup.prior_specs = [
             self._own_posterior(setup) if isinstance(x, str) and x == "posterior" else x for x in self.priors
         ]
-        if executor and not live:
-            try:
-                setup.recipe = _remade, (cloudpickle.dumps(dataclasses.replace(self, priors=setup.prior_specs)),)
-            except (TypeError, AttributeError, cloudpickle.pickle.PicklingError) as error:
-                raise ModelError(f"The model cannot be sent to the executor's workers: {error}") from error
+        if not live:
+            recipe = dataclasses.replace(self, priors=setup.prior_specs)
+            setup.recipe = cache(lambda: (_remade, (recipe.packed(),)))
+            if executor:
+                setup.recipe()
         return setup
+
+    def packed(self) -> bytes:
+        try:
+            return cloudpickle.dumps(self)
+        except (TypeError, AttributeError, pickle.PicklingError) as error:
+            raise ModelError(f"The model cannot be pickled, to copy it or send it to workers: {error}") from error
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The user may have changed the model's data since the design read them."""
+        vars(self).update(state)
+        for variable, value in self.data:
+            variable.set_value(value)
 
     def _own_posterior(self, setup: Setup) -> xr.Dataset:
         if not isinstance(self.model, pm.Model):
@@ -61,14 +76,14 @@ class Recipe:
                 "the pilot with pm.sample, and pass the result as design_prior."
             )
         if self.options.are_defaults and not self.options.after_pilot and pilot_rows(sized_model := setup.growth.first):
-            ladder = setup.ladder(sized_model)
+            compiled = setup.ladder(sized_model).model
         else:
             sized_model = as_observed(self.model, self.target, self.coords)
-            ladder = EngineLadder(sized_model.functions)
+            compiled = CompiledModel(sized_model.functions)
         outcomes = np.concatenate([y.ravel() for s in sized_model.terms for y in s.term.template_outcomes])
         if len(outcomes) > 3 and np.ptp(outcomes) == 0 and not any(s.term.is_count for s in sized_model.terms):
             raise ModelError('design_prior="posterior" needs real data, but the observed values are all the same.')
-        return posterior_of(observed_data(sized_model), ladder, setup.rng(9))
+        return posterior_of(observed_data(sized_model), compiled, setup.rng(Stream.PILOT))
 
 
 @lru_cache(maxsize=4)

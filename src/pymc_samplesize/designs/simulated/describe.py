@@ -8,9 +8,9 @@ import pymc as pm
 import xarray as xr
 from pymc.printing import str_for_dist
 
-from pymc_samplesize.designs.recipe import Recipe
+from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.model.grow.choice import size_names
-from pymc_samplesize.search.solver import versions
+from pymc_samplesize.wording import versions
 
 _MOST_LISTED = 12
 

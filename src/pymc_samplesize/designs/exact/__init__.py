@@ -1,0 +1,1 @@
+"""Answers from a conjugate family. They need neither PyMC nor JAX."""

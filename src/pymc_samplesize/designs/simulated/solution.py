@@ -1,0 +1,129 @@
+"""A simulated size, and the details of its plan."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_samplesize import advice
+from pymc_samplesize.checking import simulated as checks
+from pymc_samplesize.criteria import ALC
+from pymc_samplesize.designs.simulated import evidence, single
+from pymc_samplesize.engines.base import Choice
+from pymc_samplesize.results import labelled
+from pymc_samplesize.search.costed import CostedSearch
+from pymc_samplesize.search.planner import SearchResult
+from pymc_samplesize.search.solver import Request, Solution
+from pymc_samplesize.simulation.datasets.draw import expected_events
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.streams import Stream
+from pymc_samplesize.sizes import Costing, round_up
+
+if TYPE_CHECKING:
+    from pymc_samplesize.designs.simulated.solver import SimulatedSolver
+
+
+class SimulatedSolution(Solution):
+    solver: "SimulatedSolver"
+    costly = ("n_apvc", "protection")
+
+    def __init__(self, solver: "SimulatedSolver", request: Request, progress: Progress) -> None:
+        self.solver, self._request, self._costs = solver, request, None
+        growth, criteria = solver.setup.growth, request.criteria
+        self.costing = Costing(request.cost, request.multiple_of, list(growth.axes), growth.rows_in_groups)
+        if request.budget is not None:
+            self.costing.refuse_small(request.budget)
+        if len(self.costing.axes) > 1:
+            best = CostedSearch(solver.planner, request, self.costing, progress).run()
+            self.solver, self._costs = solver.using(solver.setup.varied(ray=best.ray)), best.costs
+            found, n, step, self.point = best.found, best.ray.n, 1, dict(best.ray.point)
+        else:
+            [(name, step)] = self.costing.multiples.items()
+            found, n = self._along_one_axis(name, step, progress)
+            self.point = {name: n}
+        self.n, self.n_interval, shift = n, (n, n), 1.0
+        if found:
+            self._binding = self._near = max(found, key=lambda each: each.root.n)
+            root = self._binding.root
+            is_close = abs(n - root.n) <= max(1, 0.05 * n) and (len(criteria) == 1 or n > 50)
+            if not is_close or (len(self.point) > 1 and not solver.setup.parameters_grow):
+                self._near = self.solver.planner.measure(self._binding.criterion, n, progress, criteria)
+            shift = 1 if len(self.point) == 1 else n / root.n
+            low, high = (round_up(shift * max(x.root.interval[end] for x in found) - 1e-9, step) for end in (0, 1))
+            self.n_interval, self.n_se = (min(low, n), max(high, n)), root.error
+        else:
+            found = [self.solver.planner.measure(each, n, progress, criteria) for each in criteria]
+            shortfalls = [each.criterion.shortfall(each.root.results.law(each.criterion)).max() for each in found]
+            self._binding = self._near = found[int(np.argmax(shortfalls))]
+            self.is_met = max(shortfalls) < 1
+        self.criterion, self.n_by_criterion = self._binding.criterion, tuple(round(shift * x.root.n) for x in found)
+
+    def _along_one_axis(self, name: str, step: int, progress: Progress) -> tuple[list[SearchResult], int]:
+        growth, request = self.solver.setup.growth, self._request
+        if not growth.proportional and not growth.rows_in_groups and len(growth.axes) > 1:
+            example = ", ".join(f'"{name}": 1' for name in growth.axes)
+            raise ValueError(f"The model function has several sizes. Say what each costs, as with cost={{{example}}}.")
+        if request.budget is not None:
+            return [], self.costing.most(name, {}, request.budget, request.max_n)
+        found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, progress)
+        if (n := round_up(max(each.root.n for each in found), step)) > request.max_n:
+            raise advice.no_multiple(step, n, request.max_n)
+        return found, n
+
+    @property
+    def choice(self) -> Choice:
+        return self._near.studies.choice(self._near.root.anchor)
+
+    def findings(self) -> dict[str, Any]:
+        setup, binding, root = self.solver.setup, self._binding, self._near.root
+        with self.solver.working():
+            model = setup.growth.at(self.n)
+            probability, error = evidence.success(root, self._request.criteria, self.n, self._near.studies.truths.group)
+            diagnostics = evidence.diagnostics(binding.studies, binding.root.anchor, binding.root.results)
+            events, enrolment = {}, model.enrolment
+            if any(sized.term.censored for sized in model.terms) and not setup.simulator:
+                rng = setup.rng(Stream.EVENTS)
+                events = expected_events(model, setup.prior(model).draw(4000, rng), rng)
+            loses = any(kept < 1 for _, kept in enrolment.values())
+            return {
+                "target": model.functions.target.name,
+                "binding_target": setup.labels[
+                    int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
+                ],
+                "sizes": dict(model.sizes),
+                "arms": {
+                    name: x for name, (x, _) in enrolment.items() if len(enrolment) > 1 and name not in model.sizes
+                },
+                "completers": {name: count * kept for name, (count, kept) in enrolment.items() if loses},
+                "expected_events": events,
+                "success_probability": probability,
+                "success_se": error,
+                "engine": diagnostics["engine"],
+                "diagnostics": diagnostics,
+                "checks": evidence.in_words(diagnostics),
+                "notes": [*setup.growth.notes, *self.solver.planner.notes(binding)],
+            }
+
+    def detail(self, name: str) -> Any:
+        solver, criterion, root, request = self.solver, self.criterion, self._near.root, self._request
+        with solver.working() as progress:
+            match name:
+                case "n_apvc":
+                    return solver.planner.on_average(self._binding, request.rtol, request.max_n, progress)
+                case "achieved":
+                    return criterion.achieved(evidence.law_near(root, criterion, self.n))
+                case "interval_length":
+                    return float(evidence.law_near(root, ALC(1.0, kind="eti"), self.n).mean().max())
+                case "kl_sizes":
+                    return checks.kl_sizes(solver.setup, criterion)
+                case "description":
+                    return solver.describe()
+                case "simulations":
+                    return labelled.simulation_tree(root.anchor, root.results, solver, criterion)
+                case "curve":
+                    return evidence.curve(self._binding.studies, self._binding.root, criterion, self.n)
+        return self._costs
+
+    def study(self, index: int) -> xr.DataTree:
+        with self.solver.working():
+            return single.study(self._near.studies, self._near.root.anchor, index)

@@ -1,0 +1,151 @@
+"""The solver for any model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pymc_samplesize.checking import simulated as checks
+from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.designs.simulated import single
+from pymc_samplesize.designs.simulated.solution import SimulatedSolution
+from pymc_samplesize.errors import ModelError, NoLimit
+from pymc_samplesize.fisher.limit import SimulatedLimit
+from pymc_samplesize.fisher.regularity import STILL_PLANS
+from pymc_samplesize.laws.limit import Limit
+from pymc_samplesize.search.moments import variance_moments
+from pymc_samplesize.search.planner import Planner
+from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.datasets.subsamples import Subsamples
+from pymc_samplesize.simulation.execution.block import Overflow
+from pymc_samplesize.simulation.execution.contained import contained
+from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.fitted import FittedSample
+from pymc_samplesize.simulation.looks import at_each_look
+from pymc_samplesize.simulation.pilot import posterior_of
+from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
+from pymc_samplesize.simulation.studies import Studies
+from pymc_samplesize.simulation.truths.strata import Plain
+from pymc_samplesize.wording import listed
+
+
+class SimulatedSolver(Solver):
+    """``describe`` gives the plan's description."""
+
+    def __init__(self, setup: Setup, pilot_rows: int, progressbar: bool, describe: Callable[[], Any]) -> None:
+        parameters = setup.growth.first.functions.parameters
+        super().__init__(
+            labels=setup.labels,
+            unit=setup.growth.unit,
+            scalars=[name for name, shape in parameters.shapes.items() if np.prod(shape) == 1],
+            entropy=setup.entropy,
+            priors_agree=setup.priors_agree,
+            dims=parameters.dims,
+            coords=parameters.coords,
+        )
+        self.setup, self.planner, self.describe = setup, Planner(setup, pilot_rows), describe
+        self._pilot_rows, self._progressbar = pilot_rows, progressbar
+        self._limit: SimulatedLimit | None = None
+
+    def __reduce__(self) -> tuple:
+        return SimulatedSolver, (self.setup, self._pilot_rows, self._progressbar, self.describe)
+
+    def using(self, setup: Setup) -> Self:
+        return self if setup is self.setup else type(self)(setup, 0, self._progressbar, self.describe)
+
+    def given(self, truth: Any = None, data: RealData | None = None) -> Self:
+        setup = self.setup
+        with self.working():
+            if data is None:
+                return self.using(setup.varied(truth))
+            subsamples = Subsamples(setup, data.rows)
+            # Real data have no true values to start the fits from, so draws given all the rows stand in.
+            draws = posterior_of(
+                subsamples.everything(), setup.ladder(setup.growth.first).model, setup.rng(Stream.PILOT)
+            )
+            return self.using(setup.varied(draws, subsamples))
+
+    def check_that_it_simulates(self) -> None:
+        setup = self.setup
+        model = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.proportional else setup.growth.first
+        rng = setup.rng(Stream.TRIAL_RUN)
+        theta = setup.prior(model).draw(2, rng)
+        names = listed([name for sized in model.terms for name in sized.term.names])
+        if setup.simulator:
+            setup.simulator(model, theta, rng)
+            return
+        try:
+            simulate(model, {name: x[-2:] for name, x in model.functions.parameters.probes.items()}, Compression(), rng)
+        except NotImplementedError as error:
+            raise ModelError(
+                f"The likelihood of {names} cannot draw values, so studies cannot be simulated. Give the "
+                "distribution random= or dist=, or pass simulator=lambda values, n, rng: ... to Design."
+            ) from error
+        except IndexError as error:
+            raise ModelError(f"A covariate of {names} indexes a group that the model lacks: {error}") from error
+
+    @contextmanager
+    def working(self) -> Iterator[Progress]:
+        progress = Progress(self._progressbar)
+        with contained():
+            try:
+                yield progress
+            except Overflow as overflow:
+                raise self.planner.explained(overflow) from None
+            finally:
+                progress.close()
+
+    def solve(self, request: Request) -> Solution:
+        with self.working() as progress:
+            return SimulatedSolution(self, request, progress)
+
+    def measure(self, n: int, criterion: Criterion) -> tuple[float, float]:
+        with self.working() as progress:
+            found = self.planner.measure(criterion, n, progress)
+            return found.root.results.law(criterion).with_error(criterion.achieved, found.studies.truths.group)
+
+    def moments(self, n: int, datasets: int | None) -> np.ndarray:
+        with self.working() as progress:
+            return variance_moments(self.planner, n, datasets, progress)
+
+    def ceiling(self, criterion: Criterion) -> np.ndarray:
+        if self.setup.is_misspecified:
+            return np.full(len(self.labels), np.nan)
+        with self.working():
+            return self.planner.ceiling(criterion)
+
+    def samples(
+        self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion] = ()
+    ) -> list[FittedSample]:
+        with self.working() as progress:
+            for each in criteria:
+                self.planner.refuse_discrete(each)
+            return at_each_look(self.setup, sizes, datasets, progress, criteria)
+
+    def study(self, n: int, index: int) -> xr.DataTree:
+        with self.working() as progress:
+            return single.study(Studies(self.setup, Plain(), progress), n, index)
+
+    def spread_of_truths(self, extra: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        with self.working():
+            return checks.true_values(self.setup, extra)
+
+    def limit(self) -> Limit:
+        with self.working() as progress:
+            if not self._limit and (screen := self.planner.screen(relative=False, will_fit=False)):
+                self._limit = SimulatedLimit(self.setup, screen, progress)
+        if self._limit:
+            return self._limit
+        if self.setup.simulator:
+            cause = "a simulator makes the data, so the model's own information does not describe them"
+        elif obstacle := self.setup.ladder(self.setup.growth.first).model.obstacle:
+            cause = f"JAX cannot differentiate the model ({obstacle})"
+        else:
+            cause = (
+                "it is irregular: its support depends on a parameter, or its events are too rare to measure the score"
+            )
+        raise NoLimit(f"This design has no limit from the Fisher information, because {cause}. {STILL_PLANS}")

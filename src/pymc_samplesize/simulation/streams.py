@@ -1,0 +1,11 @@
+"""The independent streams of random numbers that one seed gives."""
+
+from enum import IntEnum
+
+# A new stream goes last, as a stream's position keys its numbers.
+Stream = IntEnum(
+    "Stream",
+    "TRUTHS FITS DATA TYPICAL SCREEN_TRUTHS SCREEN_DATA TAILS EVENTS TRIAL_RUN PILOT LIMIT LIMIT_POINTS LIMIT_TRUTHS "
+    "LIMIT_BOX LIMIT_CONSTRAINTS IDENTIFIED STEADY LIMIT_TAILS COVERAGE KL_SIZES STUDY TARGETS",
+    start=0,
+)

@@ -1,0 +1,55 @@
+"""The thresholds that steer answers, each with its reason. Those that only set speed or memory stay in their files."""
+
+# Choosing an engine. Roughness is a posterior's distance from its Laplace approximation.
+LEAN_ROUGHNESS = 0.2  # Below this, 16 points gave the mean of u² to about 0.3% on the benchmark models.
+QUICK_ROUGHNESS = 0.36  # The same for 32 points.
+MANY_ROUGHNESS = 0.9  # The same for 128 points and many parameters, whose weights are always uneven.
+NESTED_ROUGHNESS = 0.3  # The same for 32 points once the effects are integrated out.
+NESTED_MEDIAN_ROUGHNESS = 0.65  # The same for 128.
+MOST_LEAN_PARAMETERS = 6  # 16 points hold 8 directions, too few to span more.
+ENOUGH_GROUPS = 32  # With fewer, 128 points miss enough of a scale's tails to be 3% low.
+MOST_DENSE_PARAMETERS = 1000  # Dense Hessians cost too much beyond this.
+LEAST_PASSING = 0.75  # If more fits fail, their fallback is the real engine, and might as well be chosen.
+LEAST_PASSING_NESTED = 0.93  # Each failure goes to long chains, so more than a few would undo the gain.
+MOST_MIXING = 0.2  # A chain must be five autocorrelation times long for its halves to show its noise.
+LEAST_CHAIN_ESS = 30  # With fewer, the bias of a variance is no longer of first order.
+
+# Single fits. These are loose, as a sample that missed a tail looks good, and to prefer it would bias u² down.
+LEAST_ESS = 160  # Keeps the noise of one variance near 10%.
+MOST_PARETO_K = 0.7  # Above this, importance sampling converges too slowly to trust (Vehtari and others).
+NEGLIGIBLE_MODE = 25.0  # A mode this far below the best, in log evidence, cannot matter however far off.
+QUADRATURE_TOLERANCE = 0.01  # More nodes may change the log density by this, from point to point.
+R_HAT_DRAWS = 80  # R-hat may exceed 1 by this over the draws, as its own noise falls with them.
+LEAST_ACCEPTANCE = 0.4  # Half of what the step size aims for: below it, a chain is stuck.
+MOST_DIVERGING = 0.05  # Fixed paths diverge now and then at no cost, and often only in a funnel.
+MOST_NUTS_R_HAT = 1.05  # Two chains cannot reliably show less.
+LEAST_NUTS_ESS = 100  # Below this, R-hat itself is unreliable.
+MOST_NUTS_DIVERGING = 0.02  # NUTS adapts its paths, so it should diverge less.
+DRAWS_IN_A_TAIL = 12  # A count of fewer is 30% off, and the fit's smooth marginal does better.
+
+# Checks on many fits. One fails only where the fault is both sure and large enough to matter.
+SURE = 4.5  # Standard errors. A search makes dozens of checks, and a false alarm costs a slower engine.
+AUDIT_TOLERANCE = 0.04  # Of u². Eight refits cannot show less.
+MODE_TOLERANCE = 0.03  # Of u², in any one study. Smaller modes move the mean of u² by far less.
+CALIBRATION_TOLERANCE = 0.08  # Of squared error over u², which skewed posteriors move by a few percent.
+RANK_TOLERANCE = 0.03  # Of the mean rank. That is a shift of a tenth of a posterior SD.
+MOST_DOUBTFUL = 0.02  # The share of studies that may fail every engine, as they move n by about as much.
+CLEAR_OF_ZERO = 4.0  # A denominator fewer posterior SDs from 0 leaves a ratio no variance to speak of.
+
+# Short forms of large studies.
+THINNED_ROUGHNESS = 0.45  # A rougher thinned half may hold too few events to stand for the study.
+MOST_DISTINCT_ROWS = 4096  # Tallies of more rows than this are taken in a sample of them.
+SETTLED_ROWS = 2**14  # From here on, fresh rows vary little between studies.
+LARGEST_BUILT = 2**18  # A larger model takes too long to build, so its rows are reused if settled.
+
+# The screen, and the search.
+RARE_DRIFT = 0.2  # Where the mean score is further from 0, the rows held too few events to measure it.
+HEAVY_TAIL = 10.0  # v grows this much over four decades of tail probability where its tail index is 4.
+TAIL_WITHOUT_VARIANCE = 70  # At an index of 2 it grows 100-fold. This allows for its noise.
+FAR_PAST_MAX_N = 10  # A prediction this many times max_n needs no fits to confirm it.
+MOST_BROKEN = 1e-3  # Rarer true values that overflow are met, if at all, when a study is simulated.
+ROUGH_RTOL = 0.05  # Enough to tell which of several criteria may bind.
+NEIGHBOUR = 1.3  # Far enough for the slope to show through noise, and near enough to be straight.
+NEAR = 0.06  # Within this share of a fitted size, an error of 10% in the slope moves n by 0.6%.
+SMALL_N = 12  # Up to here the curve bends from one size to the next, so both neighbours are fitted.
+VAGUE_RATIO = 4.0  # A design prior is called vague where it needs this many times the rows of its typical values.
