@@ -50,9 +50,11 @@ def test_assurance_on_a_sawtooth_matches_every_size(truth, claim, posterior_prob
     criterion, chances = pss.Assurance(**claim, posterior_prob=posterior_prob, probability=probability), []
     for n in range(1, 330):
         s = np.arange(n + 1)
-        low, high = stats.beta.cdf(np.array([criterion.edges[0], criterion.edges[-1]])[:, None], 2 + s, 3 + n - s)
-        outside = np.maximum(low, 1 - low) if len(criterion.edges) == 1 else 1 - high + low
-        sure = {"above": 1 - low, "below": low, "within": high - low, "outside": outside}[criterion.claim]
+        low, high = stats.beta.cdf(
+            np.array([criterion.claim.edges[0], criterion.claim.edges[-1]])[:, None], 2 + s, 3 + n - s
+        )
+        outside = np.maximum(low, 1 - low) if len(criterion.claim.edges) == 1 else 1 - high + low
+        sure = {"above": 1 - low, "below": low, "within": high - low, "outside": outside}[criterion.claim.side]
         masses = stats.binom.pmf(s, n, truth) if np.isscalar(truth) else stats.betabinom.pmf(s, n, *truth.args)
         chances.append(masses @ (sure > posterior_prob))
     plan = pss.BernoulliDesign(2, 3, design_prior=truth).sample_size(criterion)

@@ -46,7 +46,7 @@ def test_plan_reads_as_an_answer(noisy):
         f"n = {plan.n:,} rows of y",
         f"{low:,} to {high:,}",
         "beta[arm]",
-        f"{plan.n_apvc:,}",
+        "plan.n_apvc",
         "importance",
     ):
         assert part in text

@@ -346,7 +346,7 @@ def growing_centred_sites_in_a_table(n):
     return model
 
 
-@case(engine="hmc", n=16, template=8)
+@case(n=16, template=8)
 def meta_analysis(n):
     with pm.Model() as model:
         study = pm.Normal("effect", 0, 5) + pm.HalfCauchy("tau", 0.5) * pm.Normal("z", shape=n)

@@ -11,6 +11,7 @@ import xarray as xr
 from awkward_plan import ARMS, TARGET, awkward_plan
 
 import pymc_samplesize as pss
+from pymc_samplesize.report.storage import VERSION
 
 SAVED = Path(__file__).with_name("plan_format_1.nc")
 PLANS = {
@@ -77,7 +78,7 @@ def test_bad_files(content, message, tmp_path):
         xr.Dataset({"x": ("a", [1])}).to_netcdf(path, engine="h5netcdf")
     if content == "newer":
         with h5py.File(path, "r+") as file:
-            file.attrs["format_version"] = 2
+            file.attrs["format_version"] = VERSION + 1
     with pytest.raises(ValueError, match=message):
         pss.load(path)
 

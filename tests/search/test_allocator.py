@@ -33,5 +33,5 @@ def test_neyman_allocation(arms):
     assert shortfall <= 1 + 1e-9
     assert cost == pytest.approx(least, rel=0.01)
     cost, shortfall = cheapest(variances, prices, budget=least / 2)
-    assert cost <= least / 2
+    assert cost <= least / 2 + 1e-9
     assert shortfall == pytest.approx(2, rel=0.02)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from arviz_stats import ecdf_utils
 from matplotlib.axes import Axes
 
 from pymc_samplesize.kl import MultinomialRegion
@@ -131,13 +132,10 @@ def calibration(simulations: xr.DataTree, ax: Axes) -> None:
         )
     ranks, grid = simulations["prior_sbc"], np.linspace(0, 1, 201)
     count = ranks.sizes["draw"]
-    gaps = {
-        name: np.searchsorted(np.sort(x.values.ravel()), grid, side="right") / count - grid
-        for name, x in ranks.data_vars.items()
-    }
-    # About 3.1 pointwise errors hold a whole curve 95% of the time.
-    band = 3.1 * np.sqrt(grid * (1 - grid) / count)
-    ax.fill_between(grid, -band, band, color="0.88", lw=0, label="Monte Carlo band, about 95%")
+    gaps = {name: ecdf_utils.compute_ecdf(x.values.ravel(), grid) - grid for name, x in ranks.data_vars.items()}
+    pointwise = ecdf_utils.simulate_confidence_bands(count, 1, grid[1:-1], 0.95, 400, np.random.default_rng(0))
+    band = np.pad(ecdf_utils.get_pointwise_confidence_band(pointwise, count, grid[1:-1]) - grid[1:-1], ((0, 0), (1, 1)))
+    ax.fill_between(grid, *band, color="0.88", lw=0, label="Monte Carlo band, about 95%")
     for i, name in enumerate(sorted(gaps, key=lambda name: -np.abs(gaps[name]).max())[:_MOST_LINES]):
         ax.plot(grid, gaps[name], LINES[i], color=colour(i), label=f"Ranks of {name}")
     label(

@@ -7,15 +7,6 @@ from pymc_samplesize.engines import quantiles
 from pymc_samplesize.engines.fits import FitJob, Fits
 
 
-def autocorrelation_time(draws: np.ndarray) -> np.ndarray:
-    """Of draws (data sets, 2, draws, elements), from the variance of the means of batches of them."""
-    count = draws.shape[2]
-    length = max(2, count // 8)
-    batches = draws[:, :, : count - count % length].reshape(len(draws), -1, length, draws.shape[3]).mean(axis=2)
-    variance = draws.var(axis=(1, 2))
-    return np.where(variance > 0, length * batches.var(axis=1, ddof=1) / variance, 1.0)
-
-
 def _jackknife_noise(quarters: np.ndarray) -> np.ndarray:
     """Of the variance. Two chains alone would miss how a stay in a tail moves a chain's mean and variance together."""
     means, variances = quarters.mean(axis=2), quarters.var(axis=2)
@@ -30,7 +21,10 @@ def summarise_chains(draws: np.ndarray, job: FitJob, engine: str) -> Fits:
     # A chain's variance about its own mean is too small by that mean's Monte Carlo variance.
     fits.set_from_halves(means, draws.var(axis=2) + (means[:, :1] - means[:, 1:]) ** 2 / 2)
     truth = job.truth[:, None, None]
-    fits.ess = (2 * draws.shape[2] / autocorrelation_time(draws).clip(1).max(axis=1)).astype("float32")
+    # An element that never moves has neither diagnostic.
+    by_element, most = np.moveaxis(draws, 3, 1), 2 * draws.shape[2]
+    fits.ess[:] = np.fmin.reduce(array_stats.ess(by_element, method="mean"), axis=1, initial=most)
+    fits.r_hat[:] = np.fmax.reduce(array_stats.rhat(by_element, method="split"), axis=1, initial=1)
     # Ranks among few draws would pile up at 0 and 1, and their quantiles would lie too close together.
     share, ess = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2)), fits.ess[:, None]
     fits.rank = (share * ess + 0.5) / (ess + 1)
@@ -38,10 +32,7 @@ def summarise_chains(draws: np.ndarray, job: FitJob, engine: str) -> Fits:
     fits.quantiles = quantiles.of_points(offsets, np.ones(offsets.shape[:2]), fits.ess)
     fits.take_expectations(job, draws, np.ones(draws.shape[:3]))
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])
-    within, between = halves.var(axis=2, ddof=1).mean(axis=1), halves.mean(axis=2).var(axis=1, ddof=1)
     fits.noise = _jackknife_noise(halves)
-    r_hat = np.sqrt(1 - 1 / halves.shape[2] + np.where(between > 0, between / within, 0))
-    fits.r_hat = r_hat.max(axis=1).astype("float32")
     fits.ok = np.isfinite(fits.variance).all(axis=1)
     return fits
 

@@ -88,6 +88,17 @@ class FrozenModel:
         finally:
             self._stand_ins[rv] = own
 
+    def log_densities(self, variables: Sequence[Variable]) -> list[Variable]:
+        """In terms of the model's value variables. PyMC derives those of all its variables for this."""
+        try:
+            return self.model.logp(vars=variables, sum=False)
+        # The user's own logp can fail in any way.
+        except Exception as error:
+            raise ModelError(
+                f"The model's log density cannot be evaluated: {error!r}. If it has a CustomDist, that needs a logp=, "
+                "or a dist= whose density PyMC can derive."
+            ) from error
+
     def observed_values(self, rv: Variable) -> np.ndarray:
         return Formula([], self.copy([self.model.rvs_to_values[rv]]))()[0]
 

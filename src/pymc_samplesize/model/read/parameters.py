@@ -67,7 +67,7 @@ class Parameters:
             variable: pt.specify_shape(value, variable.type.shape).astype(variable.type.dtype)
             for variable, value in zip(self.theta.values(), constrained, strict=True)
         }
-        terms = frozen.copy(model.logp(vars=[*model.free_RVs, *model.potentials], sum=False), pieces)
+        terms = frozen.copy(frozen.log_densities([*model.free_RVs, *model.potentials]), pieces)
         self._prior_elements = dict(zip(self.names, terms, strict=False))
         self._elements: dict[tuple[str, ...], BatchFormula] = {}
         self._factors, self._prior_terms = terms, [term.sum() for term in terms]

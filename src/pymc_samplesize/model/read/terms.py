@@ -222,7 +222,6 @@ def row_term(
             except Exception as error:
                 reraise_if_ours(error)
                 failure = failure or error
-        _refuse_without_density(parameters, observed)
     if was_compared or any(each.rv.owner.op.ndim_supp for each in observed):
         raise RowsNotSeparable(
             f"The rows of {names} could not be shown to be independent given the parameters, as in a time "
@@ -233,18 +232,6 @@ def row_term(
         f"The likelihood of {names} failed when it was rebuilt with another number of rows ({cause}). Something in it "
         "has the model's own length built in, as a time series or a latent value for each row has."
     ) from failure
-
-
-def _refuse_without_density(parameters: Parameters, observed: Sequence[Observed]) -> None:
-    """Tell a likelihood that fails as it is written from one that fails only when it is rebuilt."""
-    try:
-        _Proof(parameters, observed)
-    except Exception as error:
-        reraise_if_ours(error)
-        raise ModelError(
-            f"The log density of {listed([each.name for each in observed])} cannot be evaluated: {error!r}. "
-            "A CustomDist needs a logp=, or a dist= whose density PyMC can derive."
-        ) from error
 
 
 def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:
