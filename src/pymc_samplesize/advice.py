@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.errors import NoVariance, TooFewRows, Unreachable
+from pymc_samplesize.errors import NoVariance, TooFewRows, Unmeasurable, Unreachable
 from pymc_samplesize.wording import about, listed, paste_line
 
 
@@ -84,3 +85,11 @@ def prior_suffices(after_pilot: bool = False) -> str:
     if after_pilot:
         return "The pilot alone already meets the goal, before any more data."
     return "The prior alone already meets the goal, before any data."
+
+
+def too_deep(criterion: Criterion, engine: str) -> Unmeasurable:
+    return Unmeasurable(
+        f"{criterion!r} rests on a posterior tail probability of {criterion.depth:.2g}. This model has to be fitted by "
+        f"{engine}, which cannot show one below {tuning.DEEPEST_FOR_CHAINS:g}. Ask for less, or plan for the "
+        "posterior SD."
+    )

@@ -57,3 +57,14 @@ def each[T](check: Callable[[str, Any], T], name: str, values: Any) -> list[T]:
 
 def datasets(given: int | None) -> int | None:
     return None if given is None else count("datasets", given, 2)
+
+
+def names(name: str, given: Any) -> tuple[str, ...]:
+    """One name or several. A variable stands for its name."""
+    if given is None:
+        return ()
+    each = given if isinstance(given, list | tuple) else [given]
+    found: tuple = tuple(dict.fromkeys(getattr(x, "name", x) for x in each))
+    if not all(isinstance(x, str) for x in found):
+        raise TypeError(f"{name} must be a name or a list of names, not {given!r}.")
+    return found

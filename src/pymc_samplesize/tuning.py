@@ -16,6 +16,7 @@ LEAST_CHAIN_ESS = 30  # With fewer, the bias of a variance is no longer of first
 
 # Single fits. These are loose, as a sample that missed a tail looks good, and to prefer it would bias u² down.
 LEAST_ESS = 160  # Keeps the noise of one variance near 10%.
+LEAST_RIDGE_ESS = 5  # Of the 64 points across a ridge. Their noise is shared along it, so few will do.
 MOST_PARETO_K = 0.7  # Above this, importance sampling converges too slowly to trust (Vehtari and others).
 NEGLIGIBLE_MODE = 25.0  # A mode this far below the best, in log evidence, cannot matter however far off.
 QUADRATURE_TOLERANCE = 0.01  # More nodes may change the log density by this, from point to point.
@@ -29,18 +30,29 @@ DRAWS_IN_A_TAIL = 12  # A count of fewer is 30% off, and the fit's smooth margin
 
 # Checks on many fits. One fails only where the fault is both sure and large enough to matter.
 SURE = 4.5  # Standard errors. A search makes dozens of checks, and a false alarm costs a slower engine.
-AUDIT_TOLERANCE = 0.04  # Of u². Eight refits cannot show less.
 MODE_TOLERANCE = 0.03  # Of u², in any one study. Smaller modes move the mean of u² by far less.
 CALIBRATION_TOLERANCE = 0.08  # Of squared error over u², which skewed posteriors move by a few percent.
 RANK_TOLERANCE = 0.03  # Of the mean rank. That is a shift of a tenth of a posterior SD.
 MOST_DOUBTFUL = 0.02  # The share of studies that may fail every engine, as they move n by about as much.
 CLEAR_OF_ZERO = 4.0  # A denominator fewer posterior SDs from 0 leaves a ratio no variance to speak of.
 
+# The witnesses, in the log of the shortfall, which is about the relative change in n.
+WITNESS_LEVEL = 0.9995  # One-sided. A false alarm costs a search that is many times as slow.
+USUAL_BIAS = 0.01  # The SD of the shortcuts' bias over the test models. It bounds the doubt where a witness is noisy.
+MOST_CORRECTED = 0.05  # A larger bias may change with n, so the shortcut is dropped and not corrected for.
+MOST_UNCORRECTED = 0.015  # The same for calls that are not searches, and so correct nothing.
+DEEPEST_FOR_CHAINS = 5e-4  # Long chains have no draws in a smaller tail.
+
 # Short forms of large studies.
-THINNED_ROUGHNESS = 0.45  # A rougher thinned half may hold too few events to stand for the study.
+THINNED_ROWS = 2048  # The two halves of a thinned study then give u² to about 3%.
+LEAST_EVENTS = 60  # A sample with fewer rows that inform the target gives its information no better than to 13%.
+LEAST_ADJUSTMENT = 0.1  # A weight must shrink to 0 where a sample lacks some kind of event altogether.
 MOST_DISTINCT_ROWS = 4096  # Tallies of more rows than this are taken in a sample of them.
-SETTLED_ROWS = 2**14  # From here on, fresh rows vary little between studies.
-LARGEST_BUILT = 2**18  # A larger model takes too long to build, so its rows are reused if settled.
+SETTLED_ROWS = 2**12  # Larger studies may share a pool of covariate tables, as fresh ones for each take too long.
+POOL_ERROR = 0.003  # A pool has enough tables for their luck to move u² by less than this, if time allows.
+MOST_DRAWN_ROWS = 2**25  # A larger table of covariates would not fit in memory.
+LARGEST_BUILT = 2**18  # A larger model is slow to build, so a search reuses these rows if they have settled.
+MOST_BUILT = 2**24  # A model with more rows would not fit in memory.
 
 # The screen, and the search.
 RARE_DRIFT = 0.2  # Where the mean score is further from 0, the rows held too few events to measure it.
@@ -52,4 +64,7 @@ ROUGH_RTOL = 0.05  # Enough to tell which of several criteria may bind.
 NEIGHBOUR = 1.3  # Far enough for the slope to show through noise, and near enough to be straight.
 NEAR = 0.06  # Within this share of a fitted size, an error of 10% in the slope moves n by 0.6%.
 SMALL_N = 12  # Up to here the curve bends from one size to the next, so both neighbours are fitted.
+SURE_SIDE = 3  # A size is taken to fail, or to pass, once its level is this many standard errors from 1.
+LEAST_ERROR = 3e-4  # Of n, from interpolation. It keeps a noiseless search from chasing the last row of a million.
+LEAST_ATOM = 0.012  # Where two studies have the same data this often, the chance of success is a sawtooth in n.
 VAGUE_RATIO = 4.0  # A design prior is called vague where it needs this many times the rows of its typical values.

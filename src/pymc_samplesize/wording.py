@@ -16,6 +16,16 @@ def about(size: float) -> str:
     return f"about {rounded:,.0f}" if rounded < 1e9 else f"about {rounded:.1e}"
 
 
+def number(value: float) -> str:
+    """To six figures, or to as many as keep it apart from 1."""
+    return f"{value:.15g}" if 0.999 < value < 1 else f"{value:g}"
+
+
+def percent(share: float) -> str:
+    """A stated probability, which is never rounded up to 100%."""
+    return f"{100 * share:.15g}%" if share > 0.999 else f"{100 * share:g}%"
+
+
 def listed(names: Sequence[str]) -> str:
     quoted = [f"'{name}'" for name in names]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))

@@ -11,7 +11,8 @@ import pymc_samplesize as pss
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.laws.sample import ExactSample
 from pymc_samplesize.posteriors.exact import Student
-from pymc_samplesize.search.root import OutOfReach, RootSearch
+from pymc_samplesize.search.approach import OutOfReach
+from pymc_samplesize.search.root import RootSearch
 
 
 class Sample(ExactSample):

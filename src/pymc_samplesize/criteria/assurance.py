@@ -11,6 +11,7 @@ from pymc_samplesize.criteria.base import Criterion, Law
 from pymc_samplesize.criteria.claims import SIDES, Claim
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.wording import percent
 
 _SOFTNESS = 0.25
 
@@ -69,6 +70,10 @@ class Assurance(Criterion):
     def expectations(self) -> tuple[Expectation, ...]:
         return self.claim.doubts
 
+    @property
+    def depth(self) -> float:
+        return min(self.posterior_prob, 1 - self.posterior_prob)
+
     def doubted(self, posterior_prob: float) -> "Assurance":
         return replace(self, posterior_prob=posterior_prob)
 
@@ -115,4 +120,4 @@ class Assurance(Criterion):
         return f"Chance of showing that {self.claim.in_words(target)}"
 
     def goal_in_words(self, target: str) -> str:
-        return f"the posterior probability that {self.claim.in_words(target)} exceeds {100 * self.posterior_prob:g}%"
+        return f"the posterior probability that {self.claim.in_words(target)} exceeds {percent(self.posterior_prob)}"

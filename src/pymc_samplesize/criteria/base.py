@@ -10,6 +10,7 @@ import numpy as np
 from pymc_samplesize.criteria.claims import Claim
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.wording import number, percent
 
 
 class Law(Protocol):
@@ -43,7 +44,7 @@ class Criterion(ABC):
     reports_chance : bool
         Whether ``figure`` is the share of studies that meet the goal, and so not on the statistic's scale.
     kinds : dict
-        Every subclass by name, for reading saved plans.
+        Every subclass by the name that it is ``saved_as``, for reading saved plans.
     """
 
     _: KW_ONLY
@@ -53,10 +54,13 @@ class Criterion(ABC):
     symbol: ClassVar[str] = "Goal"
     is_variance: ClassVar[bool] = False
     reports_chance: ClassVar[bool] = False
+    saved_as: ClassVar[str]
     kinds: ClassVar[dict[str, type["Criterion"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Criterion.kinds[cls.__name__] = cls
+        is_ours = cls.__module__.startswith(f"{__package__}.")
+        cls.saved_as = cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}"
+        Criterion.kinds[cls.saved_as] = cls
 
     @classmethod
     def without_goal(cls) -> Self:
@@ -65,7 +69,7 @@ class Criterion(ABC):
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        return cls(**settings)
+        return cls(**{name: tuple(x) if isinstance(x, list) else x for name, x in settings.items()})
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,7 +84,8 @@ class Criterion(ABC):
             object.__setattr__(self, "target", tuple(self.target))
 
     @abstractmethod
-    def statistic(self, posterior: Posterior) -> np.ndarray: ...
+    def statistic(self, posterior: Posterior) -> np.ndarray:
+        """With the shape of ``posterior.mean``, or with a last axis of 1 if all elements share one value."""
 
     @property
     @abstractmethod
@@ -100,6 +105,11 @@ class Criterion(ABC):
     def expectations(self) -> tuple[Expectation, ...]:
         """Those that ``statistic`` reads with ``posterior.expect``."""
         return ()
+
+    @property
+    def depth(self) -> float | None:
+        """The smallest tail probability of the posterior that the goal rests on, if it rests on one."""
+        return None
 
     @property
     def claim(self) -> Claim | None:
@@ -182,7 +192,7 @@ class Criterion(ABC):
 
     def assurance_in_words(self) -> str:
         if self.share:
-            return "whatever the data" if self.share == 1 else f"in at least {100 * self.share:g}% of studies"
+            return "whatever the data" if self.share == 1 else f"in at least {percent(self.share)} of studies"
         if self.margin:
             return f"with a margin of {self.margin:g} SD for the variation between studies"
         return "on average over studies"
@@ -202,7 +212,7 @@ class Criterion(ABC):
 
     def __repr__(self) -> str:
         shown = (
-            f"{name}={x:g}" if type(x) is float else f"{name}={x!r}"
+            f"{name}={number(x)}" if type(x) is float else f"{name}={x!r}"
             for name, x in self.settings.items()
             if x is not None and x is not False
         )

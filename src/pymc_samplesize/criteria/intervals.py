@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria.base import Criterion, Law
 from pymc_samplesize.posteriors.base import KINDS, Posterior
+from pymc_samplesize.wording import percent
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,6 +21,10 @@ class IntervalCriterion(Criterion):
         super().__post_init__()
         object.__setattr__(self, "length", arguments.positive("length", self.length))
         arguments.share("level", self.level)
+
+    @property
+    def depth(self) -> float:
+        return (1 - self.level) / 2
 
     @property
     def sd_wanted(self) -> float:
@@ -58,7 +63,7 @@ class LengthCriterion(IntervalCriterion):
         return 0.5
 
     def goal_in_words(self, target: str) -> str:
-        return f"the {100 * self.level:g}% {KINDS[self.kind]} interval of {target} is at most {self.length:g} long"
+        return f"the {percent(self.level)} {KINDS[self.kind]} interval of {target} is at most {self.length:g} long"
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,4 +132,4 @@ class ACC(IntervalCriterion):
         return f"Posterior probability of {target} within a length of {self.length:g}"
 
     def goal_in_words(self, target: str) -> str:
-        return f"an interval of length {self.length:g} holds {100 * self.level:g}% of the posterior of {target}"
+        return f"an interval of length {self.length:g} holds {percent(self.level)} of the posterior of {target}"

@@ -10,6 +10,7 @@ import pandas as pd
 from pymc_samplesize import arguments
 from pymc_samplesize.data.batch import side_by_side
 from pymc_samplesize.data.generator import RowGenerator
+from pymc_samplesize.data.row_sampling import Sampling
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.sizes import apportion, by_axis, label_of
@@ -81,9 +82,9 @@ class Arms:
         turns = np.argsort(np.concatenate([(np.arange(size) + 0.5) / size for *_, size in arms]), kind="stable")
         return np.concatenate([at[table.positions(size)] for at, table, size in arms])[turns]  # type: ignore[union-attr]
 
-    def rows(self, n: int, datasets: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         if self._labels is None:
-            return self.base.rows(n, datasets, rng)
+            return self.base.rows(n, seeds, rng)
         at = self.positions(n)
         return [column[at][None] for column in self.base.columns]  # type: ignore[union-attr]
 
@@ -99,18 +100,20 @@ class Arms:
         return sum(source.distinct(size) for source, size, _ in self._present(n))
 
     def weighted(
-        self, n: int, most: int, datasets: int, rng: np.random.Generator, *, repeat: bool
+        self, n: int, most: int, seeds: np.ndarray, rng: np.random.Generator, sampling: Sampling
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """See ``RowTable.weighted``. Whole counts lose rows at random, and the weights of a sample shrink."""
         arms, pieces = self._present(n), []
         rooms = apportion(most, np.array([size + n / len(arms) for _, size, _ in arms])).clip(1)
-        all_fit = not repeat and self.distinct(n) <= most
+        all_fit = sampling is not Sampling.REPEATED and self.distinct(n) <= most
         for (source, size, kept), room in zip(arms, rooms, strict=True):
-            columns, counts = source.weighted(size, most if all_fit else room, datasets, rng, repeat=repeat)
-            if kept < 1 and not repeat and not (counts % 1).any():
-                counts = rng.binomial(counts.astype("int64"), kept, (datasets, counts.shape[1])) * 1.0
-            else:
-                counts = counts * kept
+            columns, counts = source.weighted(size, most if all_fit else room, seeds, rng, sampling)
+            if kept < 1:
+                counts = np.broadcast_to(counts, (len(seeds), counts.shape[1]))
+                is_whole = np.abs(counts - counts.round()) < 1e-9
+                if sampling is Sampling.REPEATED:
+                    is_whole &= counts < 1.5
+                counts = np.where(is_whole, rng.binomial(counts.round().astype("int64"), kept), counts * kept)
             pieces.append([*columns, counts])
         *columns, counts = map(side_by_side, zip(*pieces, strict=True))
         return columns, counts
@@ -119,14 +122,14 @@ class Arms:
         labels = None if self._labels is None else self._labels[at]
         return Arms(self.base.taken(at), labels, self.kept)  # type: ignore[union-attr]
 
-    def between(self, start: int, end: int) -> "Arms":
+    def between(self, start: int, end: int, looks: tuple[int, int]) -> "Arms":
         before, after = (np.array(list(self.enrolled(n).values())) for n in (start, end))
         other = self.with_shares((after - before).clip(0) * 1.0)
         if self._labels is None:
-            other.base = self.base.between(start, end)
+            other.base = self.base.between(start, end, looks)
             other._sources = [other.base]
             return other
-        tables = [x.between(a, b) if b > a else x for x, a, b in zip(self._sources, before, after, strict=True)]
+        tables = [x.between(a, b, looks) if b > a else x for x, a, b in zip(self._sources, before, after, strict=True)]
         lengths = [table.length for table in tables]  # type: ignore[union-attr]
         columns = map(np.concatenate, zip(*(table.columns for table in tables), strict=True))  # type: ignore[union-attr]
         joined = Arms(RowTable(list(columns), sum(lengths)), np.repeat(list(self.kept), lengths), self.kept)
@@ -152,10 +155,10 @@ class Trials(RowTable):
         counts = np.ravel(self.counts) if len(self.kept) > 1 else [np.sum(self.counts)]
         return {name: round(float(count)) for name, count in zip(self.kept, counts, strict=True)}
 
-    def rows(self, n: int, datasets: int, rng: np.random.Generator) -> list[np.ndarray]:
+    def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         if not self.loses:
-            return super().rows(n, datasets, rng)
-        each = [self._columns_at(rng.binomial(self.counts, self._chances)) for _ in range(datasets)]
+            return super().rows(n, seeds, rng)
+        each = [self._columns_at(rng.binomial(self.counts, self._chances)) for _ in seeds]
         return [np.stack(column)[:, None] for column in zip(*each, strict=True)]
 
     def beyond(self, earlier: "Trials") -> "Trials":
@@ -174,3 +177,8 @@ def in_arms(source: RowTable | RowGenerator, labels: np.ndarray | None, kept: Ma
             "Give each arm an observed variable of its own."
         )
     return Arms(source, labels, kept)
+
+
+def generator_of(source: RowSource) -> RowGenerator | None:
+    base = source.base if isinstance(source, Arms) else source
+    return base if isinstance(base, RowGenerator) else None

@@ -1,45 +1,127 @@
-"""Covariate rows that a function draws afresh for each study."""
+"""Covariate rows that a function draws afresh for each study. It is always called with the study's own n."""
 
+import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, lru_cache
 
 import numpy as np
 
 from pymc_samplesize import tuning
-from pymc_samplesize.data.table import RowTable
+from pymc_samplesize.data.batch import tiled
+from pymc_samplesize.data.row_sampling import CountedRows, Sampling, as_matrix
+from pymc_samplesize.errors import SizeRefused
 
 type Draw = Callable[[int, np.random.Generator], list[np.ndarray]]
 
-_TABLE_ROWS = 2**17
+_ROWS_IN_A_POOL = 4 * 10**8
+_VALUES_KEPT = 2**23
+
+
+class _Pool:
+    """Tables of n rows for large studies to share, and as many of them as their differences call for.
+
+    Attributes
+    ----------
+    error : float
+        The most that the luck of these tables is likely to move the mean posterior variance, as a share of it.
+    """
+
+    def __init__(self, draw: Draw, n: int, most: int, entropy: int) -> None:
+        self._draw, self._n, self._most, self._entropy = draw, n, most, entropy
+        first = [self._table(i) for i in range(8 if n <= 2**21 else 4)]
+        self.distinct = max(len(table.counts) for table in first)
+        spread = _spread(first)
+        values = self.distinct * as_matrix(first[0].columns, len(first[0].counts)).shape[1]
+        most_tables = max(len(first), min(_ROWS_IN_A_POOL // n, _VALUES_KEPT // values))
+        self.size = int(np.clip((spread / tuning.POOL_ERROR) ** 2, len(first), most_tables)) if spread else 1
+        self.error = spread / np.sqrt(self.size)
+        self.table = cache(lambda i: first[i] if i < len(first) else self._table(i))
+
+    def _table(self, index: int) -> CountedRows:
+        columns = self._draw(self._n, np.random.default_rng([self._entropy, index]))
+        return CountedRows.of(columns, self._n).reduced(self._most)
+
+
+def _spread(tables: list[CountedRows]) -> float:
+    """How much the information in tables like these can differ: by that of a regression, or by their rarest level."""
+    matrices = [np.column_stack([as_matrix(x.columns, len(x.counts)), np.ones(len(x.counts))]) for x in tables]
+    if all(
+        np.array_equal(x, matrices[0]) and np.array_equal(t.counts, tables[0].counts)
+        for x, t in zip(matrices, tables, strict=True)
+    ):
+        return 0.0
+    pooled = np.concatenate(matrices)
+    varies = np.r_[np.ptp(pooled[:, :-1], axis=0) > 0, True]
+    centre, scale = np.r_[pooled.mean(axis=0)[:-1], 0], np.r_[pooled.std(axis=0)[:-1], 1]
+    standard = [(x - centre)[:, varies] / scale[varies] for x in matrices]
+    variances = np.array(
+        [np.diag(np.linalg.pinv((x.T * t.counts) @ x, hermitian=True)) for x, t in zip(standard, tables, strict=True)]
+    )
+    fewest = np.median([table.rarity.min() for table in tables])
+    return float(max((variances.std(axis=0, ddof=1) / variances.mean(axis=0)).max(), fewest**-0.5))
 
 
 class RowGenerator:
-    """Fresh rows for every data set."""
+    """See ``RowTable``. Each data set's rows depend on its seed alone."""
 
-    def __init__(self, draw: Draw) -> None:
-        self._draw = draw
+    def __init__(self, draw: Draw, entropy: int) -> None:
+        self._draw, self._entropy = draw, entropy
+        self._pools = lru_cache(maxsize=6)(lambda n, most: _Pool(draw, n, most, entropy))
+        self._lock = threading.Lock()
 
-    def rows(self, n: int, datasets: int, rng: np.random.Generator) -> list[np.ndarray]:
-        each = [self._draw(n, np.random.default_rng(seed)) for seed in rng.integers(2**62, size=datasets)]
+    def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        each = [self._draw(n, np.random.default_rng(seed)) for seed in seeds]
         return [np.stack(column) for column in zip(*each, strict=True)]
 
     def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
         return np.ones((1, n))
 
-    def between(self, start: int, end: int) -> "RowGenerator":
-        return self
+    def between(self, start: int, end: int, looks: tuple[int, int]) -> "RowGenerator":
+        """Rows of the last look's table. They arrive in the order given if a smaller study begins in the same way."""
+        first, last = looks
+        short, long = (self._draw(n, np.random.default_rng(n)) for n in (first, last))
+        begins = [
+            len(a) > 1 and np.ptp(a, axis=0).any() and np.array_equal(a, b[: len(a)])
+            for a, b in zip(short, long, strict=True)
+        ]
+
+        def draw(n: int, rng: np.random.Generator) -> list[np.ndarray]:
+            columns = self._draw(last, rng)
+            order = np.arange(last) if any(begins) else rng.permutation(last)
+            return [column[order[start : start + n]] for column in columns]
+
+        return RowGenerator(draw, self._entropy)
+
+    def _pool(self, n: int, most: int = 0) -> _Pool:
+        if n > tuning.MOST_DRAWN_ROWS:
+            raise SizeRefused(
+                f"A covariates or censoring function is called with at most {tuning.MOST_DRAWN_ROWS:,} rows, and this "
+                f"study has {n:,}. For a larger one, give a table of rows to reuse."
+            )
+        with self._lock:
+            return self._pools(n, tuning.MOST_DISTINCT_ROWS if most <= 2 * tuning.MOST_DISTINCT_ROWS else most)
 
     def distinct(self, n: int) -> int:
-        return self._table.distinct(n) if n > tuning.SETTLED_ROWS else n
+        if n <= tuning.SETTLED_ROWS or (found := self._pool(n).distinct) >= tuning.MOST_DISTINCT_ROWS:
+            return n
+        return found
+
+    def error(self, n: int) -> float:
+        return self._pool(n).error if n > tuning.SETTLED_ROWS else 0.0
 
     def weighted(
-        self, n: int, most: int, datasets: int, rng: np.random.Generator, *, repeat: bool
+        self, n: int, most: int, seeds: np.ndarray, rng: np.random.Generator, sampling: Sampling
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        if n > tuning.SETTLED_ROWS and not repeat:
-            return self._table.weighted(n, most, datasets, rng, repeat=False)
-        rows = most if repeat else min(n, most)
-        return self.rows(rows, datasets, rng), np.full((1, rows), n / rows)
-
-    @cached_property
-    def _table(self) -> RowTable:
-        return RowTable(self._draw(_TABLE_ROWS, np.random.default_rng(0)), _TABLE_ROWS)
+        pool, offsets = self._pool(n, most), rng.random(len(seeds))
+        # The Fisher information only guides the search, which a few tables can do.
+        size = min(pool.size, 16) if sampling is Sampling.OWN else pool.size
+        pieces: list[list[np.ndarray]] = [[]] * len(seeds)
+        for index in np.unique(seeds % size).tolist():
+            owners = np.flatnonzero(seeds % size == index)
+            columns, weights = sampling.of(pool.table(index), most, offsets[owners])
+            for i, owner in enumerate(owners):
+                pieces[owner] = [x[i % len(x)] for x in (weights, *columns)]
+        rows = max(len(piece[0]) for piece in pieces)
+        padded = [[tiled(x[None], rows, zero_padding=not i)[0, 0] for i, x in enumerate(piece)] for piece in pieces]
+        weights, *columns = map(np.stack, zip(*padded, strict=True))
+        return columns, weights

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from pymc_samplesize.data.row_sampling import RowSampler
+from pymc_samplesize.data.row_sampling import CountedRows, Sampling, as_matrix
 from pymc_samplesize.sizes import apportion
 
 _MOST_LEVELS = 300
@@ -17,14 +17,18 @@ _MOST_LISTED = 2**16
 
 
 class RowTable:
-    """Rows of covariates, as one array for each column, with the row first."""
+    """Rows of covariates, as one array for each column, with the row first.
 
-    def __init__(self, columns: Sequence[np.ndarray], length: int) -> None:
+    Equal rows are merged unless ``all_distinct``.
+    """
+
+    def __init__(self, columns: Sequence[np.ndarray], length: int, *, all_distinct: bool = False) -> None:
+        self._all_distinct = all_distinct
         self.columns, self.length = list(columns), length
         self._order: list[int] = []
         self._lock = threading.Lock()
         self._counts = lru_cache(maxsize=2)(self._counts_in_study)
-        self._sampler = lru_cache(maxsize=2)(self._sampler_of_study)
+        self._study = lru_cache(maxsize=2)(self._rows_of_study)
 
     def positions(self, n: int) -> np.ndarray:
         """Which rows make up a study of n rows."""
@@ -33,8 +37,8 @@ class RowTable:
         extra = np.repeat(first, self._counts_of(rest)) if rest > _LONGEST_ORDER else first[self._even(rest)]
         return np.concatenate([np.tile(np.arange(self.length), passes), extra])
 
-    def rows(self, n: int, datasets: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """The columns of a study of n rows, behind an axis of data sets, which all share them."""
+    def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """The columns of a study of n rows, behind an axis of data sets. Each has a seed, but here all share them."""
         at = self.positions(n) if self.columns else slice(0)
         return [column[at][None] for column in self.columns]
 
@@ -45,8 +49,8 @@ class RowTable:
     def taken(self, at: np.ndarray) -> "RowTable":
         return RowTable([column[at] for column in self.columns], len(at))
 
-    def between(self, start: int, end: int) -> "RowTable":
-        """The rows that a study of ``end`` rows has beyond one of ``start``. Many rows are even enough afresh."""
+    def between(self, start: int, end: int, looks: tuple[int, int]) -> "RowTable":
+        """The rows that a study of ``end`` rows has beyond one of ``start``. Many are even enough afresh."""
         if end - start > _MOST_LISTED or not self.columns:
             return self
         return self.taken(np.repeat(self._distinct[0], (self._counts(end) - self._counts(start)).clip(0)))
@@ -59,22 +63,14 @@ class RowTable:
         return int(np.count_nonzero(self._counts(n)))
 
     def weighted(
-        self, n: int, most: int, datasets: int, rng: np.random.Generator, *, repeat: bool
+        self, n: int, most: int, seeds: np.ndarray, rng: np.random.Generator, sampling: Sampling
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Stand for a study of n rows by at most ``most`` rows, with the number that each stands for.
+        """Stand for a study of n rows by at most ``most`` rows, with the number that each stands for."""
+        return sampling.of(self._study(n), most, rng.random(len(seeds)))
 
-        Without ``repeat``, distinct rows are used once each if they fit. Otherwise each data set takes its
-        own sample.
-        """
-        first, counts = self._distinct[0], self._counts(n)
-        present = np.flatnonzero(counts)
-        if len(present) <= most and not repeat:
-            return [column[first[present]][None] for column in self.columns], counts[present][None] * 1.0
-        at, weights = self._sampler(n).sample(most, rng.random(datasets), matched=not repeat)
-        return [column[first[at]] for column in self.columns], weights
-
-    def _sampler_of_study(self, n: int) -> RowSampler:
-        return RowSampler(self._standard_rows, self._counts(n), self._leverage)
+    def _rows_of_study(self, n: int) -> CountedRows:
+        present = np.flatnonzero(counts := self._counts(n))
+        return CountedRows([column[self._distinct[0][present]] for column in self.columns], counts[present] * 1.0)
 
     def _counts_in_study(self, n: int) -> np.ndarray:
         passes, rest = divmod(n, self.length)
@@ -89,10 +85,11 @@ class RowTable:
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each distinct row's first position, count and values, sorted with the coarsest column first."""
+        if self._all_distinct:
+            return np.arange(self.length), np.ones(self.length, int), as_matrix(self.columns, self.length)
         if not self.columns:
             return np.zeros(1, int), np.array([self.length]), np.zeros((1, 0))
-        matrix = np.concatenate([column.reshape(self.length, -1) for column in self.columns], 1, dtype=float)
-        matrix = np.nan_to_num(matrix, posinf=0, neginf=0) + 1e9 * np.isinf(matrix)
+        matrix = as_matrix(self.columns, self.length)
         levels = [len(np.unique(column[:: 1 + self.length // 2000])) for column in matrix.T]
         order = np.lexsort(matrix.T[np.argsort(levels, kind="stable")[::-1]])
         starts = np.flatnonzero(np.r_[True, (np.diff(matrix[order], axis=0) != 0).any(axis=1)])
@@ -118,14 +115,6 @@ class RowTable:
             if len(levels) <= (_MOST_LEVELS if (levels % 1 == 0).all() else 12):
                 blocks.append(column[:, None] == levels)
         return np.concatenate(blocks, axis=1)
-
-    @cached_property
-    def _leverage(self) -> np.ndarray:
-        shares = self._distinct[1] / self.length
-        rarity = np.zeros(len(shares))
-        for level in self._indicators.T:
-            rarity[level] = np.maximum(rarity[level], 1 / shares[level].sum())
-        return 1 + rarity + (self._standard_rows**2).sum(axis=1)
 
     def _even(self, steps: int) -> np.ndarray:
         """The start of an order of distinct rows in which every prefix resembles the whole table."""

@@ -26,11 +26,13 @@ from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
 from pymc_samplesize.engines.ladder import engine_names
 from pymc_samplesize.errors import ModelError, NoClosedForm
-from pymc_samplesize.model.grow.choice import GrowthOptions, pilot_rows, size_names
+from pymc_samplesize.model.grow.choice import pilot_rows, size_names
+from pymc_samplesize.model.grow.options import GrowthOptions
 from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
 from pymc_samplesize.model.read.frozen import FrozenModel, live_data, shared_data
 from pymc_samplesize.model.read.observed import refuse_other_data
 from pymc_samplesize.model.read.recognise import Recognised, recognise, recognise_each
+from pymc_samplesize.model.read.stated import refuse_partial_pilot
 from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.results.verification import Verification
 from pymc_samplesize.search.solver import RealData, Solution, Solver
@@ -62,9 +64,15 @@ class Design(BaseDesign):
         Selects elements of the target, by dim and label.
     grow : str or list of str, optional
         What n counts: a dim; a free variable with one element for each group; a ``pm.Data`` of counts;
-        ``"trials"``; or a list of observed variables, the others being held at their size. By default all
+        ``"trials"``; or a list of observed variables, the others being ``collected`` or ``fixed``.
+        By default all
         observed variables grow by rows, in their present proportion, and n counts the first. A scalar
         Binomial grows by trials.
+    collected : list of str, optional
+        Observed variables or Potentials whose data are real and in hand. Every fit uses their real values, and true
+        values come from the posterior given them, unless ``design_prior`` says otherwise.
+    fixed : list of str, optional
+        Observed variables that are still to be collected, at the size that they have in the model.
     covariates : data frame, dict or callable, optional
         Rows to reuse, or a function ``(n, rng)`` that returns new ones, by ``pm.Data`` name or Bambi column.
         By default the model's own rows are reused evenly.
@@ -117,6 +125,8 @@ class Design(BaseDesign):
         *,
         coords: Mapping[str, Any] | None = None,
         grow: str | Sequence[str] | None = None,
+        collected: str | Sequence[str] = (),
+        fixed: str | Sequence[str] = (),
         covariates: Any = None,
         design_prior: Any = None,
         censoring: Any = None,
@@ -147,9 +157,19 @@ class Design(BaseDesign):
             raise TypeError(f"simulator must be a function (values, n, rng), not {simulator!r}.")
         if after_pilot:
             refuse_other_data(FrozenModel(model), design_prior.idata)
+            refuse_partial_pilot(model, priors[0], priors[1:])
         folder, entropy = None if checkpoint is None else Checkpoint(checkpoint), arguments.entropy(random_seed)
         entropy = folder.seed(entropy) if folder and random_seed is None else entropy
-        options = GrowthOptions(grow, covariates, censoring, arms, dropout, after_pilot)
+        options = GrowthOptions(
+            grow,
+            covariates,
+            censoring,
+            arms,
+            dropout,
+            arguments.names("collected", collected),
+            arguments.names("fixed", fixed),
+            after_pilot,
+        )
         self._recipe = Recipe(
             model,
             target,

@@ -24,6 +24,8 @@ class Budget:
         At each size that a search tries, behind an answer, and at the most for ``rtol=0.01``.
     usual : int
         Where a call is not told how many.
+    audited : int
+        The most that its auditor refits.
     located : int
         How many times as many are needed where the posterior's location matters, as it varies more than its width.
     """
@@ -32,6 +34,7 @@ class Budget:
     least: int
     most: int
     usual: int
+    audited: int = 32
     located: int = 2
 
 
@@ -68,7 +71,9 @@ class Engine(ABC):
     fallback : str or None
         Fits the single data sets that fail this one's checks. With ``trusts_fallback`` false, they stay doubtful.
     auditor : str or None
-        Refits a few data sets for comparison, and takes over if they disagree.
+        Refits some data sets to measure this one's bias, and takes over if that is large.
+    reaches_tails : bool
+        Whether it can find tail probabilities that are too small to count among ordinary draws.
     successor : str or None
         Takes over if the posteriors are not calibrated.
     on_demand : bool
@@ -94,7 +99,7 @@ class Engine(ABC):
     successor: ClassVar[str | None] = "long_chains"
     trusts_fallback = True
     needs_jax = True
-    on_demand = last_resort = keeps_doubtful = is_light = for_groups = lasts = False
+    on_demand = last_resort = keeps_doubtful = is_light = for_groups = lasts = reaches_tails = False
     mode_checks = 8
 
     def __init__(self, model: CompiledModel) -> None:
@@ -103,6 +108,10 @@ class Engine(ABC):
     @abstractmethod
     def fit(self, job: FitJob) -> Fits:
         """Raises ``NotDifferentiable`` if JAX cannot serve."""
+
+    def serves(self) -> bool:
+        """Whether its own checks can vouch for a single fit of this model, as a fallback's must."""
+        return True
 
     def suits(self, trial: Trial) -> str | None:
         """Why it should fit this model's studies, or None if it should not."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_samplesize import tuning
-from pymc_samplesize.engines.base import CheckFailed, Engine, Trial
 from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.errors import Unreliable
 
@@ -16,20 +15,6 @@ def unreliable(n: int, fits: Fits, target: str) -> Unreliable:
         f"any engine (poor R-hat or divergences for {target}). The real analysis would meet the same trouble: "
         "identify or reparametrise the model, tighten vague priors, or give a design_prior."
     )
-
-
-def audit(engine: Engine, trial: Trial) -> float:
-    """Have the engine's auditor refit some data sets. Return their largest Pareto k."""
-    if engine.auditor is None:
-        return np.nan
-    fast, thorough = (trial.fits(method, 8) for method in (engine.method, engine.auditor))
-    if (both := fast.ok & thorough.ok).sum() > 3:
-        errors = np.nan_to_num(np.log(fast.variance / thorough.variance)[both])
-        if _is_off(
-            errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(both.sum()), tuning.AUDIT_TOLERANCE, sure=6
-        ):
-            raise CheckFailed(engine.auditor, "fits with few points disagreed with fits with many")
-    return float(np.fmax.reduce(thorough.pareto_k[thorough.ok], initial=np.nan))
 
 
 @dataclass(frozen=True)

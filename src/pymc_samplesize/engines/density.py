@@ -57,26 +57,34 @@ class _Kernel:
     def _live_values(self) -> list[np.ndarray]:
         return [variable.get_value() for variable in self._live]
 
+    def each(self, points: np.ndarray, data: Tiles) -> np.ndarray:
+        """The first result, for every tile of every data set."""
+        calls = self._calls(points, data, np.arange(len(points)), 0, len(points) * data.count)
+        return np.concatenate([call[0] for call in calls])
+
+    def _calls(
+        self, points: np.ndarray, data: Tiles | None, index: Any, first: int, stop: int
+    ) -> Iterator[list[np.ndarray]]:
+        compiled, count, live = self.compile(), data.count if data else 1, self._live_values()
+        under_way: deque = deque()
+        for at in range(first, stop, self.width):
+            owners, tiles = np.divmod(np.minimum(np.arange(at, at + self.width), stop - 1), count)
+            with jax.enable_x64(True):
+                results = compiled(live, points[owners], *(data.gather(index[owners], tiles) if data else ()))
+            # JAX works in the background, so it need not wait while the next arguments are gathered.
+            under_way.append((results, stop - at))
+            while len(under_way) > (_AHEAD if at + self.width < stop else 0):
+                results, used = under_way.popleft()
+                yield [np.asarray(x)[:used] for x in results]
+
     def summed(self, points: np.ndarray, data: Tiles | None = None, index: Any = None) -> list[np.ndarray]:
         """Evaluate at one point, or set of points, for each data set, and add up over its tiles."""
-        compiled, count, live = self.compile(), data.count if data else 1, self._live_values()
-
-        def evaluate(first: int, stop: int) -> Iterator[list[np.ndarray]]:
-            under_way: deque = deque()
-            for at in range(first, stop, self.width):
-                owners, tiles = np.divmod(np.minimum(np.arange(at, at + self.width), stop - 1), count)
-                with jax.enable_x64(True):
-                    results = compiled(live, points[owners], *(data.gather(index[owners], tiles) if data else ()))
-                # JAX works in the background, so it need not wait while the next arguments are gathered.
-                under_way.append((results, stop - at))
-                while len(under_way) > (_AHEAD if at + self.width < stop else 0):
-                    results, used = under_way.popleft()
-                    yield [np.asarray(x)[:used] for x in results]
-
+        self.compile()
+        count = data.count if data else 1
         # The order of each sum must not depend on the other data sets, or a plan would depend on the batch size.
         held, totals = max(1, _VALUES_HELD // self._values_per_call) * self.width // count, []
         for first in range(0, len(points), max(held, 1)):
-            calls = evaluate(first * count, min(first + max(held, 1), len(points)) * count)
+            calls = self._calls(points, data, index, first * count, min(first + max(held, 1), len(points)) * count)
             if held:
                 columns = map(np.concatenate, zip(*calls, strict=True))
                 totals.append([x.reshape(-1, count, *x.shape[1:]).sum(axis=1) for x in columns])
@@ -107,9 +115,13 @@ def _at_points(function: Callable[..., jax.Array], points: jax.Array, *data: jax
     return (jax.vmap(lambda z: function(z, *data))(points),)
 
 
-def _scores(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> tuple:
+def _row_scores(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> tuple:
     by_row = jax.jacfwd(lambda z: rows(z, *data).reshape(len(weights), -1).sum(axis=1))(z)
-    scores = jnp.where(weights[:, None] > 0, by_row, 0)
+    return (jnp.where(weights[:, None] > 0, by_row, 0),)
+
+
+def _scores(rows: Callable[..., jax.Array], z: jax.Array, weights: jax.Array, *data: jax.Array) -> tuple:
+    [scores] = _row_scores(rows, z, weights, *data)
     return weights @ scores, (scores.T * weights) @ scores
 
 
@@ -176,6 +188,7 @@ class Density:
         self._derivatives = kernels(_with_derivatives, self.log_likelihoods, one, max(8, size // 2))
         self._points = kernels(_at_points, self.log_likelihoods, many, points // 2)
         self._scores = kernels(_scores, rows, one, max(8, size // 2))
+        self._row_scores = kernels(_row_scores, rows, one, max(8, size // 2))
 
     @cached_property
     def centring(self) -> tuple[Centring, Callable[[jax.Array], Sequence[jax.Array]]]:
@@ -206,6 +219,10 @@ class Density:
     def scores(self, z: np.ndarray, data: Batch) -> list[list[np.ndarray]]:
         """For each term, the weighted sums over rows of the score and of its outer product."""
         return [k.summed(z, tiles, data.index) for k, tiles in zip(self._scores, data.terms, strict=True)]
+
+    def row_scores(self, term: int, z: np.ndarray, tiles: Tiles) -> np.ndarray:
+        """As (data sets, rows, size)."""
+        return self._row_scores[term].each(z, tiles).reshape(len(z), -1, self.size)
 
     @staticmethod
     def _total(prior: _Kernel, kernels: list[_Kernel], z: np.ndarray, data: Batch) -> list[np.ndarray]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.posteriors.expectations import Expectation
-from pymc_samplesize.posteriors.tabulated import SCORES, Tabulated
+from pymc_samplesize.posteriors.tabulated import DENSE_SCORES, SCORES, TABLES, Tabulated, interpolation
 
 SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "quantiles", "expectations")
 _DIAGNOSTICS = ("roughness", "mixing", "ess", "pareto_k", "r_hat")
@@ -60,9 +61,9 @@ class Fits:
     divergences: np.ndarray
 
     @classmethod
-    def blank(cls, datasets: int, targets: int, expectations: int, engine: str) -> "Fits":
+    def blank(cls, datasets: int, targets: int, expectations: int, quantiles: int, engine: str) -> "Fits":
         summaries = {name: np.full((datasets, targets), np.nan) for name in SUMMARIES}
-        summaries["quantiles"] = np.full((datasets, targets, 2, len(SCORES)), np.nan, "float32")
+        summaries["quantiles"] = np.full((datasets, targets, 2, quantiles), np.nan, "float32")
         summaries["expectations"] = np.full((datasets, targets, expectations, 2), np.nan)
         return cls(
             **summaries,
@@ -85,8 +86,15 @@ class Fits:
         return Fits(*(getattr(self, f.name)[positions] for f in fields(self)))
 
     def __setitem__(self, positions: np.ndarray, other: "Fits") -> None:
+        columns = self.quantiles.shape[3], other.quantiles.shape[3]
+        if columns[0] != columns[1]:
+            other = replace(other, quantiles=other.quantiles @ interpolation(*(TABLES[x] for x in columns)))
         for f in fields(self):
             getattr(self, f.name)[positions] = getattr(other, f.name)
+
+    def of_elements(self, count: int) -> "Fits":
+        """Without the target's denominators."""
+        return replace(self, **{name: getattr(self, name)[:, :count] for name in SUMMARIES})
 
     def posterior(self, half: int = 0, expectations: Sequence[Expectation] = ()) -> Tabulated:
         """The best estimate, or with ``half`` of -1 or 1, the two between which the fit's own noise shows."""
@@ -106,18 +114,29 @@ class Fits:
         """From the target's draws, as (data sets, 2, draws, elements), in two independent halves."""
         if not job.expectations:
             return
-        own = replace(self, **{name: getattr(self, name)[:, : job.elements] for name in SUMMARIES})
+        own = self.of_elements(job.elements)
         weights = weights / weights.sum(axis=2, keepdims=True)
         for half, sign in enumerate((-1, 1)):
             given = draws[:, half, :, : job.elements], weights[:, half], own.posterior(sign)
             for i, expectation in enumerate(job.expectations):
                 self.expectations[:, : job.elements, i, half] = expectation.estimate(*given)
 
-    def set_from_halves(self, means: np.ndarray, variances: np.ndarray, share: float = 1.0) -> None:
-        """Average two independent estimates along axis 1. ``share`` of their disagreement is noise."""
+    def set_from_halves(self, means: np.ndarray, variances: np.ndarray) -> None:
+        """Average two independent estimates along axis 1. Their disagreement is noise."""
         self.mean, self.variance = means.mean(axis=1), variances.mean(axis=1)
-        self.mean_noise = share * (means[:, 0] - means[:, 1]) ** 2 / 4
-        self.noise = share * (variances[:, 0] - variances[:, 1]) ** 2 / 4
+        self.mean_noise = (means[:, 0] - means[:, 1]) ** 2 / 4
+        self.noise = (variances[:, 0] - variances[:, 1]) ** 2 / 4
+
+
+class Wanted(NamedTuple):
+    """What some criteria need beyond moments and the usual quantiles. See ``FitJob``."""
+
+    expectations: tuple[Expectation, ...] = ()
+    depth: float | None = None
+    focus: tuple[int, ...] = ()
+
+
+NOTHING_MORE = Wanted()
 
 
 @dataclass(frozen=True)
@@ -130,6 +149,10 @@ class FitJob:
         The target at each start. Its first ``elements`` columns are the target's own, and the rest its denominators.
     weights : ndarray
         How much each data set counts in an average.
+    depth : float or None
+        The smallest tail probability that matters, for an engine that ``reaches_tails``.
+    focus : tuple of int
+        The elements whose tails matter. By default, all.
     tick : callable
         A slow engine calls it now and then. It raises if the work has been called off.
     """
@@ -141,6 +164,8 @@ class FitJob:
     weights: np.ndarray
     elements: int
     expectations: tuple[Expectation, ...] = ()
+    depth: float | None = None
+    focus: tuple[int, ...] = ()
     tick: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
@@ -151,7 +176,9 @@ class FitJob:
         return replace(self, data=self.data.take(at), **arrays)
 
     def blank(self, engine: str) -> Fits:
-        return Fits.blank(len(self), self.truth.shape[1], len(self.expectations), engine)
+        return Fits.blank(
+            len(self), self.truth.shape[1], len(self.expectations), len(DENSE_SCORES if self.depth else SCORES), engine
+        )
 
 
 def random_bits(keys: np.ndarray, stream: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,10 +9,10 @@ from pymc_samplesize.engines.checks import unreliable
 from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.engine import Careful, Lean, Quick, SeveralModes, Thorough
+from pymc_samplesize.engines.importance.engine import Careful, Lean, Quick, Ridge, SeveralModes, Thorough
 from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
 from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
-from pymc_samplesize.engines.nested.engine import Nested, NestedQuick, NestedThorough
+from pymc_samplesize.engines.nested.engine import Nested, NestedQuick, NestedRidge, NestedThorough
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.functions import ModelFunctions
 
@@ -21,10 +21,12 @@ LADDER: list[type[Engine]] = [
     Quick,
     Careful,
     Thorough,
+    Ridge,
     SeveralModes,
     NestedQuick,
     Nested,
     NestedThorough,
+    NestedRidge,
     ShortChains,
     LongChains,
     PyMCEngine,
@@ -62,6 +64,9 @@ class EngineLadder:
                     return Choice(resort.method, f"it was asked for, though most fits went on to {kind.name}")
                 if kind.on_demand and (first == "auto" or kind is not rung(first)):
                     continue
+                # An auditor that has shown its worth needs no trial.
+                if least and least.method == kind.method and kind.reaches_tails:
+                    return least
                 if reason := self[kind.method].suits(trial):
                     return least if least and least.method == kind.method else Choice(kind.method, reason)
         except NotDifferentiable as error:
@@ -73,7 +78,7 @@ class EngineLadder:
             return Choice(general.method, f"JAX cannot fit this model: {error}")
         raise unreliable(trial.n, trial.fits(kinds[-1].method, 4), self.model.functions.target.name)
 
-    def fit(self, job: FitJob, method: str, *, fall_back: bool = True) -> Fits:
+    def fit(self, job: FitJob, method: str) -> Fits:
         """Each data set by ``method``, or else by the first of its fallbacks whose checks it passes."""
         first = rung(method)
         kind, fits = first, job.blank(first.name)
@@ -82,12 +87,13 @@ class EngineLadder:
             job.tick()
             # A kernel that only this engine needs can still fail to compile, and the next may do without it.
             with suppress(NotDifferentiable):
-                tried = self[kind.method].fit(job.take(pending))
+                engine, some = self[kind.method], job.take(pending)
+                tried = engine.fit(some) if kind is first or engine.serves() else some.blank(kind.name)
                 usable = tried.ok | ((tried.variance > 0).all(axis=1) & kind.keeps_doubtful)
                 fits[pending[usable]] = tried[usable]
                 fits.ok[pending] &= kind is first or first.trusts_fallback
                 pending = pending[~tried.ok]
-            if not (fall_back and kind.fallback):
+            if kind.fallback is None:
                 break
             kind = rung(kind.fallback)
         return fits

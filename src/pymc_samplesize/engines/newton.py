@@ -11,13 +11,15 @@ from pymc_samplesize.data.batch import Batch
 _CLOSE = 0.02
 
 
-class LogDensity(Protocol):
-    """See ``model.density.Density``."""
+class Differentiable(Protocol):
+    """See ``density.Density``."""
 
     size: int
 
     def derivatives(self, z: np.ndarray, data: Batch) -> list[np.ndarray]: ...
 
+
+class LogDensity(Differentiable, Protocol):
     def at_points(self, points: np.ndarray, data: Batch) -> np.ndarray: ...
 
 
@@ -89,7 +91,7 @@ def probed(density: LogDensity, data: Batch, centre: np.ndarray) -> Gaussians:
 
 
 def find_modes(
-    density: LogDensity, data: Batch, start: np.ndarray, most_steps: int = 60, close: float = _CLOSE
+    density: Differentiable, data: Batch, start: np.ndarray, most_steps: int = 60, close: float = _CLOSE
 ) -> tuple[Gaussians, np.ndarray, np.ndarray]:
     """Return Laplace approximations, the log density at their centres, and which searches converged."""
     count, size = start.shape

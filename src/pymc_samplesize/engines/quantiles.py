@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from pymc_samplesize.posteriors.base import cornish_fisher
-from pymc_samplesize.posteriors.tabulated import PROBABILITIES, SCORES
+from pymc_samplesize.posteriors.tabulated import PROBABILITIES, SCORES, TABLES
 
 # The sampling variance of each quantile of one standard Normal draw.
 _NOISE = PROBABILITIES * (1 - PROBABILITIES) * 2 * np.pi * np.exp(SCORES**2)
@@ -21,14 +21,14 @@ def paired(best: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarra
     return np.stack([best + gap, best - gap], axis=2).astype("float32")
 
 
-def weighted_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def weighted_quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray = PROBABILITIES) -> np.ndarray:
     """Of values (data sets, points, elements), as (data sets, elements, quantiles)."""
     order = np.argsort(values.mT, axis=2)
     values, weights = (np.take_along_axis(x, order, axis=2) for x in (values.mT, weights[:, None]))
     below = (weights.cumsum(axis=2) - weights / 2) / weights.sum(axis=2, keepdims=True)
-    right = (below[..., None, :] < PROBABILITIES[:, None]).sum(axis=3).clip(1, values.shape[2] - 1)
+    right = (below[..., None, :] < levels[:, None]).sum(axis=3).clip(1, values.shape[2] - 1)
     low, high, start, end = (np.take_along_axis(x, at, axis=2) for x in (values, below) for at in (right - 1, right))
-    return low + (high - low) * ((PROBABILITIES - start) / (end - start).clip(1e-300)).clip(0, 1)
+    return low + (high - low) * ((levels - start) / (end - start).clip(1e-300)).clip(0, 1)
 
 
 def of_points(offsets: np.ndarray, weights: np.ndarray, ess: np.ndarray) -> np.ndarray:
@@ -42,6 +42,12 @@ def of_points(offsets: np.ndarray, weights: np.ndarray, ess: np.ndarray) -> np.n
     misfit = ess[:, None] * np.mean((2 * (whole - whole @ _TO_CUBIC) / slopes) ** 2 / _NOISE, axis=2)
     kept = np.nan_to_num(1 - 0.7 / misfit, nan=1).clip(0, 1)[..., None]
     return paired(*(kept * x + (1 - kept) * (x @ _TO_CUBIC) for x in (whole, *halves)))
+
+
+def of_many_points(offsets: np.ndarray, weights: np.ndarray, columns: int) -> np.ndarray:
+    """From points so dense, in the tails too, that they need no smoothing."""
+    half, levels = offsets.shape[1] // 2, ndtr(TABLES[columns])
+    return paired(*(weighted_quantiles(offsets[:, at], weights[:, at], levels) for at in np.s_[:, :half, half:]))
 
 
 def of_moments(means: np.ndarray, variances: np.ndarray, skewness: np.ndarray, kurtosis: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.laws.simulated import SimulatedLaw
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.model.read.targets import Target
+from pymc_samplesize.model.read.targets import target_gradient
 from pymc_samplesize.posteriors.exact import JointNormal
 from pymc_samplesize.simulation.datasets.draw import expected_data, expected_rows
 
@@ -71,13 +71,6 @@ def information(
             drift = np.nan_to_num(total**2 / (np.einsum("bii->bi", squares) * sized.rows), posinf=0)
             found.drift[at] = np.maximum(found.drift[at], drift.max(axis=1))
     return found
-
-
-def target_gradient(target: Target, z: np.ndarray) -> np.ndarray:
-    """By central differences, as (true values, size, elements), so that a target needs no JAX form."""
-    steps = 1e-5 * np.maximum(np.abs(z), 1e-2)[:, None] * np.eye(z.shape[1])
-    change = target(z[:, None] + steps) - target(z[:, None] - steps)
-    return change[..., : len(target.labels)] / (2 * np.einsum("bii->bi", steps)[..., None])
 
 
 class FisherPrediction:

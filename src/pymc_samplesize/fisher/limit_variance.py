@@ -5,10 +5,11 @@ import numpy as np
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.density import Density
 from pymc_samplesize.errors import NoLimit
-from pymc_samplesize.fisher.information import LOW_COUNTS, information, target_gradient
+from pymc_samplesize.fisher.information import LOW_COUNTS, information
 from pymc_samplesize.fisher.unit_information import Units
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.model.read.targets import target_gradient
 from pymc_samplesize.simulation.setup import Setup
 
 _ROWS = 192
@@ -40,7 +41,7 @@ class LimitVariance:
             units = Units(self.model, local)
             self.model = growth.at(growth.first.n * -(-max(64, 16 * len(units.shared)) // units.count))
             self.units = Units(self.model, local)
-        elif growth.proportional:
+        elif growth.is_steady:
             self.model = growth.at(10**6)
         elif not model and not any(sized.term.whole for sized in self.model.terms):
             self.model = growth.at(_REFERENCE_SIZE)

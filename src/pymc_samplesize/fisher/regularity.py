@@ -27,7 +27,7 @@ def check(setup: Setup, screen: Screen, v: LimitVariance, progress: Progress) ->
             "posterior variance does not fall as 1/n. Choose a target that the data determine, or add groups "
             "with grow=."
         )
-    if not setup.growth.proportional and not v.units:
+    if not setup.growth.is_steady and not v.units:
         _check_steady(setup, screen, v)
     if not v.units:
         progress.update("Looking for other values that give the same data", 0, 1)
@@ -41,7 +41,7 @@ def _check_steady(setup: Setup, screen: Screen, v: LimitVariance) -> None:
     theta = v.prior.draw(8, rng)
     if np.abs(np.log(np.nanmedian(other(theta, rng, 8)[0] / v(theta, rng, 8)[0], axis=0))).max() > 0.2:
         raise NoLimit(
-            "The model function's information does not grow in proportion to n, as with a time trend, so n u² has "
+            "The study's information does not grow in proportion to n, as with a time trend, so n u² has "
             f"no limit. {STILL_PLANS}"
         )
 
@@ -76,7 +76,7 @@ def _check_tails(setup: Setup, screen: Screen, v: LimitVariance) -> None:
             along = v(theta, rng, 4)[0].max(axis=1)
             along = along[np.isfinite(along)]
             if len(along) > 1 and along[-1] > tuning.TAIL_WITHOUT_VARIANCE * along[-2]:
-                names.append(marginal.name)
+                names += screen.movers(marginal)
     if names:
         raise too_extreme(screen, list(dict.fromkeys(names)))
 

@@ -57,12 +57,23 @@ class Screen:
             )
         return self._held[key]
 
+    @staticmethod
+    def _depths(marginal: Marginal) -> np.ndarray:
+        return _DEPTHS[:3] if marginal.is_lever else _DEPTHS
+
     def along(self, marginal: Marginal, upper: bool, depths: np.ndarray) -> Values:
         """Typical values, but for one element, which goes ever further into a tail."""
         fixed = self.typical.fixed(self.typical.names, len(depths))
+        # What a lever moves follows from the quantiles, so that a parent's tail reaches its children too.
+        for each in (each for each in self.marginals if each.is_lever):
+            fixed = {name: x for name, x in fixed.items() if name not in each.moves}
+            fixed.setdefault(each.name, np.full((len(depths), *each.shape), 0.5))
         fixed[marginal.name].reshape(len(depths), -1)[:, marginal.element] = marginal.at_tail(depths, upper)
         others = {name: np.repeat(x[:1], len(depths), axis=0) for name, x in self.typical.draws.items()}
-        roots = {name: x for name, x in others.items() if not self._prior.parameters.parents[name]}
+        moved = {name for each in self.marginals if each.is_lever for name in each.moves}
+        roots = {
+            name: x for name, x in others.items() if not self._prior.parameters.parents[name] and name not in moved
+        }
         return self._prior.draw(len(depths), self._setup.rng(Stream.TAILS), roots | fixed)
 
     @cached_property
@@ -75,7 +86,7 @@ class Screen:
         for marginal in self.marginals:
             for upper in (False, True):
                 try:
-                    curves = self._curves(self.along(marginal, upper, _DEPTHS))
+                    curves = self._curves(self.along(marginal, upper, self._depths(marginal)))
                 except DrawsOverflow:
                     continue
                 reach = int(np.argmin(np.r_[curves.usable, False]))
@@ -93,11 +104,18 @@ class Screen:
             else self.plain
         )
 
+    def movers(self, marginal: Marginal) -> list[str]:
+        return [name for name in marginal.moves if name in self.typical.names]
+
     def curves(self, criterion: Criterion) -> FisherPrediction:
         return self._with_tails if criterion.moments else self.plain
 
     def heavy_tails(self, criterion: Criterion) -> list[str]:
-        return list(dict.fromkeys(tail.marginal.name for tail, _ in self._heavy)) if criterion.moments else []
+        return (
+            list(dict.fromkeys(name for tail, _ in self._heavy for name in self.movers(tail.marginal)))
+            if criterion.moments
+            else []
+        )
 
     def strata(self, criterion: Criterion, n: float, *, measurable: bool = False) -> Stratified:
         """With ``measurable``, no attention goes to values at which events are too rare to measure the score.
@@ -128,14 +146,16 @@ class Screen:
         for tail, curves in self._heavy if criterion.moments else ():
             yield (
                 tail,
-                _DEPTHS[curves.usable] * curves.statistic(probe, n).max(axis=1) ** criterion.moments,
+                self._depths(tail.marginal)[curves.usable]
+                * curves.statistic(probe, n).max(axis=1) ** criterion.moments,
             )
 
     def infinite_through(self, criterion: Criterion, n: float) -> list[str]:
         """The priors whose tails make the moments that the criterion needs infinite."""
         names = [
-            tail.marginal.name
+            name
             for tail, parts in self._tail_parts(criterion, n)
+            for name in self.movers(tail.marginal)
             if parts[-1] >= 0.3 * parts[-2] and parts[-1] >= 1e-3 * parts.max()
         ]
         return list(dict.fromkeys(names))

@@ -12,7 +12,7 @@ from pymc_samplesize.engines.newton import inverse_root
 from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.simulation.datasets.draw import Compression, row_log_likelihoods, simulate
+from pymc_samplesize.simulation.datasets.draw import Compression, log_likelihoods, simulate
 from pymc_samplesize.wording import listed
 
 # Gauss-Hermite nodes along each axis, by the number of latent variables in a unit.
@@ -49,7 +49,10 @@ class Units:
     def _terms(self, z: np.ndarray, data: Batch) -> np.ndarray:
         parameters = self.model.functions.parameters
         priors = parameters.log_prior_elements(z, self._local)
-        return np.concatenate([row_log_likelihoods(self.model, parameters.to_theta(z), data), priors], axis=1)
+        theta, pairs = parameters.to_theta(z), zip(self.model.terms, data.terms, strict=True)
+        return np.concatenate(
+            [*(log_likelihoods(x.term, theta, tiles)[:, : x.rows] for x, tiles in pairs), priors], axis=1
+        )
 
     def _log_joint(self, z: np.ndarray, latent: np.ndarray, data: Batch) -> np.ndarray:
         """Of each unit, as (true values, units), with the latent values of every unit set at once."""

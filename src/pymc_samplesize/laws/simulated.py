@@ -117,7 +117,10 @@ def rescaled(law: SimulatedLaw, criterion: Criterion, shortfall: float) -> Simul
     level = float(criterion.reduce(law).max())
 
     def excess(log_factor: float) -> float:
-        one = SimulatedLaw(np.array([[level * math.exp(log_factor)]]), np.zeros((1, 1)), np.ones(1))
-        return float(criterion.shortfall(one)[0]) - shortfall
+        return float(criterion.shortfall(point_law(level * math.exp(log_factor)))[0]) - shortfall
 
     return law.scaled(math.exp(brentq(excess, -60, 60))) if excess(-60) < 0 < excess(60) < np.inf else law
+
+
+def point_law(value: float) -> SimulatedLaw:
+    return SimulatedLaw(np.array([[value]]), np.zeros((1, 1)), np.ones(1))

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from pymc_samplesize.posteriors.expectations import Expectation, MarginalExpectation
 
-EVEN_DRAWS = 256
 KINDS = {"hdi": "highest-density", "eti": "equal-tailed"}
 
 
@@ -63,9 +63,13 @@ class Posterior(ABC):
         return self._average(expectation)
 
     def _average(self, expectation: Expectation) -> np.ndarray:
-        """For a target of one element."""
-        values = [expectation(self.quantile(p)[..., None])[..., 0] for p in (np.arange(EVEN_DRAWS) + 0.5) / EVEN_DRAWS]
-        return np.mean(values, axis=0)
+        """For a target of one element. The rule is exact for smooth functions, and puts a jump within 0.01 SD."""
+        scores = np.linspace(-7, 7, 1121)
+        weights = np.exp(-(scores**2) / 2)
+        terms = (
+            w * expectation(self.quantile(p)[..., None])[..., 0] for p, w in zip(ndtr(scores), weights, strict=True)
+        )
+        return sum(terms) / weights.sum()
 
     @abstractmethod
     def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]: ...

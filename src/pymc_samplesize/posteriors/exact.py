@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pymc_samplesize.posteriors.base import EVEN_DRAWS, Posterior, cornish_fisher
+from pymc_samplesize.posteriors.base import Posterior, cornish_fisher
 from pymc_samplesize.posteriors.expectations import Expectation
 
 # From this shape on, SciPy's incomplete functions grow slow, and a Cornish-Fisher series is right to eight figures.
 _LARGE_SHAPE = 1e5
+
+
+_EVEN_DRAWS = 256
 
 
 class Student(Posterior):
@@ -59,8 +62,8 @@ class JointNormal(Student):
         self._root = root
 
     def _average(self, expectation: Expectation) -> np.ndarray:
-        half = np.random.default_rng(0).normal(size=(EVEN_DRAWS // 2, self._root.shape[-2]))
-        return sum(expectation(self.mean + normal @ self._root) for normal in (*half, *-half)) / np.array(EVEN_DRAWS)
+        half = np.random.default_rng(0).normal(size=(_EVEN_DRAWS // 2, self._root.shape[-2]))
+        return sum(expectation(self.mean + normal @ self._root) for normal in (*half, *-half)) / np.array(_EVEN_DRAWS)
 
 
 class _Skewed(Posterior):

@@ -15,14 +15,27 @@ _TAILS = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35])
 PROBABILITIES = np.r_[_TAILS, 0.5, 1 - _TAILS[::-1]]
 SCORES = ndtri(PROBABILITIES)
 _FAR = 40.0
-_ALL_SCORES = np.r_[-_FAR, SCORES, _FAR]
+# An engine that reaches far into the tails keeps more quantiles. A table is known by its number of columns.
+DENSE_SCORES = np.unique(
+    np.r_[
+        SCORES, ndtri([5e-4, 1 - 5e-4]), np.arange(-27, 28, 2) / 9, np.arange(3.5, 6.1, 0.5), -np.arange(3.5, 6.1, 0.5)
+    ]
+)
+TABLES = {len(scores): scores for scores in (SCORES, DENSE_SCORES)}
 _LOWER_SHARES = np.r_[0.004, np.linspace(0.02, 0.98, 25), 0.996]
+
+
+def interpolation(scores: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The matrix that takes quantiles at the ``known`` scores to those at others, straight between and beyond them."""
+    units, reach = np.eye(len(known)), (_FAR - known[-1]) / (known[2] - known[0])
+    low, high = units[0] + reach * (units[0] - units[2]), units[-1] + reach * (units[-1] - units[-3])
+    return np.array([np.interp(scores, np.r_[-_FAR, known, _FAR], row) for row in np.c_[low, units, high]])
 
 
 class Tabulated(Posterior):
     """Straight in the Normal score between and beyond its quantiles, so it is exact for a Normal posterior.
 
-    ``offsets`` gives the quantiles at ``PROBABILITIES`` less the mean, along a last axis. ``taken`` holds the
+    ``offsets`` gives the quantiles at one of the ``TABLES`` less the mean, along a last axis. ``taken`` holds the
     expectations that the engine took from its draws, with NaN where it left one to the quantiles.
     """
 
@@ -37,6 +50,8 @@ class Tabulated(Posterior):
 
     def expect(self, expectation: Expectation) -> np.ndarray:
         if not isinstance(expectation, MarginalExpectation):
+            if expectation not in self._taken:
+                raise ValueError(f"{expectation!r} must be listed in the criterion's expectations.")
             return self._taken[expectation]
         taken = self._taken.get(expectation, np.nan)
         return np.where(np.isnan(taken), expectation.of(self), taken)
@@ -44,17 +59,20 @@ class Tabulated(Posterior):
     @cached_property
     def _table(self) -> np.ndarray:
         x = np.sort(self._offsets().astype(float), axis=-1)
-        reach = (_FAR - SCORES[-1]) / (SCORES[2] - SCORES[0])
-        low, high = x[..., :1], x[..., -1:]
-        return np.concatenate([low - reach * (x[..., 2:3] - low), x, high + reach * (high - x[..., -3:-2])], axis=-1)
+        low, high = np.moveaxis(x @ interpolation(np.array([-_FAR, _FAR]), TABLES[x.shape[-1]]), -1, 0)
+        return np.concatenate([low[..., None], x, high[..., None]], axis=-1)
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return np.r_[-_FAR, TABLES[self._table.shape[-1] - 2], _FAR]
 
     def _at(self, position: np.ndarray) -> np.ndarray:
         rows = np.arange(self.mean.size).reshape(self.mean.shape)
-        return self._table.ravel()[rows * len(_ALL_SCORES) + position]
+        return self._table.ravel()[rows * len(self._scores) + position]
 
     def quantile(self, probability: Any) -> np.ndarray:
-        position = np.interp(ndtri(probability), _ALL_SCORES, np.arange(len(_ALL_SCORES))) + np.zeros(self.mean.shape)
-        left = np.minimum(position.astype(int), len(SCORES))
+        position = np.interp(ndtri(probability), self._scores, np.arange(len(self._scores))) + np.zeros(self.mean.shape)
+        left = np.minimum(position.astype(int), len(self._scores) - 2)
         return self.mean + self._at(left) + (position - left) * (self._at(left + 1) - self._at(left))
 
     def _score(self, value: Any) -> np.ndarray:
@@ -62,7 +80,7 @@ class Tabulated(Posterior):
         left = (self._table[..., 1:-1] <= offset[..., None]).sum(axis=-1)
         low = self._at(left)
         share = ((offset - low) / np.maximum(self._at(left + 1) - low, 1e-300)).clip(0, 1)
-        return _ALL_SCORES[left] + share * np.diff(_ALL_SCORES)[left]
+        return self._scores[left] + share * np.diff(self._scores)[left]
 
     def below(self, value: Any) -> np.ndarray:
         return ndtr(self._score(value))
@@ -73,7 +91,7 @@ class Tabulated(Posterior):
     def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         tails = (1 - level) * _LOWER_SHARES
         low, high = (
-            np.array([np.interp(ndtri(p), _ALL_SCORES, knot) for knot in np.eye(len(_ALL_SCORES))])
+            np.array([np.interp(ndtri(p), self._scores, knot) for knot in np.eye(len(self._scores))])
             for p in (tails, tails + level)
         )
         best = tails[np.argmin(self._table @ (high - low), axis=-1)]
@@ -85,9 +103,10 @@ class Tabulated(Posterior):
             return np.take_along_axis(np.array(starts), np.argmin(missed, axis=0)[None], axis=0)[0]
 
         # An interval is best centred near a peak, or set against a wall.
-        quantiles = np.moveaxis(self._table[..., 1:-1], -1, 0) + self.mean
-        start = best_of([*(quantiles[3:-3:2] - length / 2), quantiles[0], quantiles[-1] - length])
-        step = (quantiles[-5] - quantiles[4]) / 6
+        quantiles = [self.quantile(p) for p in PROBABILITIES[3:-3:2]]
+        walls = self._table[..., 1] + self.mean, self._table[..., -2] + self.mean - length
+        start = best_of([*(x - length / 2 for x in quantiles), *walls])
+        step = (self.quantile(0.9) - self.quantile(0.1)) / 6
         for _ in range(4):
             start, step = best_of([start, start - step, start + step]), step / 2
         return start

@@ -66,13 +66,13 @@ def load(path: str | os.PathLike) -> Plan:
 
 
 def _from_format_1(fields: dict[str, Any]) -> None:
-    fields["deferred"] = []
+    fields |= {"deferred": [], "growth": ""}
     if fields["engine"] in _FORMAT_1_ENGINES:
         fields["diagnostics"]["description"] = _FORMAT_1_ENGINES[fields["engine"]]
 
 
 def _described(criterion: Criterion) -> dict[str, Any]:
-    return {"kind": type(criterion).__name__, "given": criterion.settings}
+    return {"kind": criterion.saved_as, "given": criterion.settings}
 
 
 def _criterion(described: dict[str, Any]) -> Criterion:

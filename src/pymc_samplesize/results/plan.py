@@ -44,6 +44,8 @@ class Plan:
         A 95% interval for the Monte Carlo error in ``n``. Both ends equal ``n`` where it is exact.
     unit : str
         What ``n`` counts.
+    growth : str
+        How the model was grown into a study of size ``n``.
     criteria, n_by_criterion : tuple
         What was asked for, and the size that each needs on its own. Those far from binding are found only to 5%.
     criterion, binding_target
@@ -82,6 +84,7 @@ class Plan:
     n: int
     n_interval: tuple[int, int]
     unit: str
+    growth: str
     sizes: Mapping[str, int]
     arms: Mapping[str, int] = field(default_factory=dict)
     completers: Mapping[str, float] = field(default_factory=dict)

@@ -38,7 +38,8 @@ def _each(counts: Mapping[str, float]) -> str:
 
 
 def with_error(chance: float, error: float) -> str:
-    return f"{chance:.1%}" + (f" (standard error {error:.1%})" if error >= 0.0005 else "")
+    shown = "over 99.9%" if 0.9995 <= chance < 1 or (chance == 1 and error) else f"{chance:.1%}"
+    return shown + (f" (standard error {error:.1%})" if error >= 0.0005 else "")
 
 
 def headline(plan: "Plan") -> str:
@@ -57,6 +58,8 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
         rows[f"Goal {i}" if several else "Goal"] = f"{_goal(plan, each)} ({type(each).__name__}{alone})"
     if several or plan.binding_target != plan.target:
         rows["Binding"] = f"{criterion!r} for {plan.binding_target}"
+    if plan.growth:
+        rows["Growth"] = plan.growth
     if len(plan.sizes) > 1 or plan.n not in plan.sizes.values():
         rows["Sizes"] = _each(plan.sizes)
     if plan.arms:
@@ -165,5 +168,8 @@ def caveats(plan: "Plan") -> list[str]:
     if any(each.claim for each in plan.criteria):
         found.append("A false claim. Assurance counts every study that makes the claim, whether or not it is true.")
     if plan.engine != "exact":
-        found.append("The Monte Carlo interval covers the error of simulation alone, and not doubt about the priors.")
+        found.append(
+            "The Monte Carlo interval covers the error of simulation and of its shortcuts, and not doubt about the "
+            "priors."
+        )
     return found

@@ -55,35 +55,50 @@ class Allocator:
         self, shortfalls: Callable[[Point], np.ndarray], costing: Costing, budget: float | None, max_n: int, step: float
     ) -> None:
         self._costing, self._budget, self._max_n, self._step = costing, budget, max_n, step
-        self._axes = costing.axes
+        self._axes, self._reach = costing.axes, float(_REACH)
         self._shortfalls = cache(lambda sizes: shortfalls(dict(zip(self._axes, sizes, strict=True))))
         if len(self._axes) > MOST_AXES:
             raise ValueError(f"A cost can vary at most {MOST_AXES} sizes, and this design has {len(self._axes)}.")
 
     def settle(self, start: Mapping[str, float]) -> dict[str, int]:
-        """Fit surfaces until the best point lies among those that the last was fitted to."""
-        rungs, seen = np.zeros(len(self._axes), int), set()
+        """Fit surfaces until the best point lies among those that the last was fitted to.
+
+        A surface is only a local picture. Once it has led to a point that is no better, it is trusted less far.
+        """
         first = np.array([start[name] for name in self._axes], dtype=float)
+        rungs, best_so_far = np.zeros(len(self._axes), int), np.inf
+        self.surface = self._fitted(first, rungs)
         for _ in range(_MOST_ROUNDS):
-            seen.add(tuple(rungs))
-            self.surface = self._fitted(first, rungs)
             best = self.best()
             moved = np.round(np.log([best[name] for name in self._axes] / first) / math.log(self._step)).astype(int)
-            if tuple(moved) in seen or all(
-                1 / self._step <= best[x] / self.surface.centre[x] <= self._step for x in best
-            ):
+            if (
+                np.abs(np.log([best[x] / self.surface.centre[x] for x in best])) <= math.log(self._step) / 2 + 1e-9
+            ).all():
                 break
-            rungs = moved
+            merit = self._merit(self._point(first, moved))
+            if merit < best_so_far or best_so_far == np.inf:
+                rungs, best_so_far = moved, merit
+                self.surface = self._fitted(first, rungs)
+            elif self._reach <= self._step:
+                break
+            else:
+                self._reach = max(math.sqrt(self._reach), self._step)
         return best
+
+    def _merit(self, sizes: tuple[int, ...]) -> float:
+        """Smaller is better: about the cost of meeting the goal in these proportions, once they are near that size."""
+        cost, shortfall = self._costing(dict(zip(self._axes, sizes, strict=True))), float(self._shortfalls(sizes).max())
+        excess = math.log(cost / self._budget if self._budget else max(shortfall, 1e-300))
+        return np.inf if abs(excess) > 0.7 else cost * shortfall
+
+    def _point(self, first: np.ndarray, rungs: np.ndarray, moves: np.ndarray | int = 0) -> tuple[int, ...]:
+        lowest = np.ceil(np.log(1.5 / first) / math.log(self._step)) + 1
+        return tuple(np.round(first * self._step ** (np.maximum(rungs, lowest) + moves)).clip(1).astype(int).tolist())
 
     def _fitted(self, first: np.ndarray, rungs: np.ndarray) -> Surface:
         units = np.eye(len(rungs), dtype=int)
         moves = [0 * rungs, *units, *-units, *(-a - b for a, b in itertools.combinations(units, 2))]
-        lowest = np.ceil(np.log(1.5 / first) / math.log(self._step)) + 1
-        points = [
-            tuple(np.round(first * self._step ** (np.maximum(rungs, lowest) + x)).clip(1).astype(int).tolist())
-            for x in moves
-        ]
+        points = [self._point(first, rungs, x) for x in moves]
         return Surface(
             self._axes, dict(zip(self._axes, points[0], strict=True)), {x: self._shortfalls(x) for x in points}
         )
@@ -97,14 +112,17 @@ class Allocator:
         centre, multiples = self.surface.centre, self._costing.multiples
 
         def options(name: str, around: float, reach: float) -> set[int]:
-            sizes = (around * np.geomspace(1 / reach, reach, 25)).clip(centre[name] / _REACH, centre[name] * _REACH)
+            sizes = (around * np.geomspace(1 / reach, reach, 25)).clip(
+                centre[name] / self._reach, centre[name] * self._reach
+            )
             return {max(1, round(min(x, self._max_n) / multiples[name])) * multiples[name] for x in sizes}
 
         def score(others: Point) -> float:
             return self._completed(others, goal, whole)[0]
 
         corners = (
-            {name: round_up(centre[name] * x, multiples[name]) for name in rest} for x in (1, _REACH, 1 / _REACH)
+            {name: round_up(centre[name] * x, multiples[name]) for name in rest}
+            for x in (1, self._reach, 1 / self._reach)
         )
         smooth = self._real_optimum(goal)
         others = min(
@@ -112,14 +130,18 @@ class Allocator:
             key=score,
         )
         if score(others) == np.inf:
-            factor = _REACH if self._budget is None else 1 / _REACH
+            factor = self._reach if self._budget is None else 1 / self._reach
             return {name: min(self._max_n, round_up(size * factor, multiples[name])) for name, size in centre.items()}
-        for reach, name in itertools.product([_REACH**2, 4, 2, 1.3, 1.1, 1.02] * (1 if len(rest) == 1 else 3), rest):
+        for reach, name in itertools.product(
+            [self._reach**2, 4, 2, 1.3, 1.1, 1.02] * (1 if len(rest) == 1 else 3), rest
+        ):
             others = min(
                 (others | {name: x} for x in sorted(options(name, others[name], reach) | {others[name]})), key=score
             )
         size = np.clip(
-            self._completed(others, goal, whole)[1], centre[lead] / _REACH, min(self._max_n, centre[lead] * _REACH)
+            self._completed(others, goal, whole)[1],
+            centre[lead] / self._reach,
+            min(self._max_n, centre[lead] * self._reach),
         )
         return {lead: round_up(size, multiples[lead]) if self._budget is None else max(1, int(size)), **others}
 
@@ -140,7 +162,7 @@ class Allocator:
             return math.log(max(base + sum(rises), 1e-300))
 
         # The last variable is the log of the shortfall, which is held at the goal unless there is a budget.
-        reach, level = math.log(_REACH), math.log(goal)
+        reach, level = math.log(self._reach), math.log(goal)
         constraints = [{"type": "ineq", "fun": lambda x: 1 - self.surface.columns(point(x)) / np.exp(x[-1])}]
         constraints += [{"type": "ineq", "fun": lambda x: math.log(budget) - log_cost(x)}] if budget else []
         bounds = [*((max(-reach, -math.log(size)), reach) for size in centre), (-50, 50) if budget else (level, level)]

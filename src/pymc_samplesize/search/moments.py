@@ -40,7 +40,7 @@ def _figures(law: SimulatedLaw, group: int) -> np.ndarray:
 
 def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
     """Keeps running sums, so that memory does not grow with the number of data sets."""
-    studies.check_engine(n)
+    studies.check_uncorrected(n, datasets)
     kept: list[FittedSample] = []
     sums, shift = np.zeros((5, 1)), None
     for results in studies.stream(n, datasets):
@@ -62,7 +62,7 @@ def _of_fixed_number(studies: Studies, n: int, datasets: int) -> np.ndarray:
 
 
 def _until_sure(studies: Studies, n: int) -> np.ndarray:
-    studies.check_engine(n)
+    studies.check_uncorrected(n, 4 * BLOCK)
     budget = studies.engine(n).budget
     count, most = budget.least, 8 * budget.usual
     while True:

@@ -1,8 +1,8 @@
 """From criteria to the size that each needs, by simulation."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,7 +14,9 @@ from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError, NoVariance, SizeRefused, Unmeasurable, Unreachable
 from pymc_samplesize.fisher.screen import Screen
 from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled
-from pymc_samplesize.search.root import OutOfReach, RootSearch, SizeEstimate, crossing
+from pymc_samplesize.search.approach import OutOfReach
+from pymc_samplesize.search.root import RootSearch, SizeEstimate
+from pymc_samplesize.search.sawtooth import Sawtooth, has_counts
 from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
@@ -22,11 +24,12 @@ from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain, Stratified, Truths
 from pymc_samplesize.simulation.truths.typical import Typical
+from pymc_samplesize.sizes import round_up
 from pymc_samplesize.wording import listed, paste_line
 
 _MOST_PAST_CEILING = 10_000
 _REFERENCE_SIZE = 10**6
-_LARGEST_SECOND_LOOK = 2**15
+_LARGEST_SECOND_LOOK = 2**18
 
 
 @dataclass
@@ -37,6 +40,7 @@ class SearchResult:
     root: SizeEstimate
     studies: Studies
     screen: Screen | None
+    was_searched: bool = True
 
 
 class Planner:
@@ -50,7 +54,7 @@ class Planner:
     def screen(self, relative: bool, n: int | None = None, *, will_fit: bool = True) -> Screen | None:
         """None where the Fisher information is not available, or does not govern the posterior."""
         growth = self.setup.growth
-        n = n or (_REFERENCE_SIZE if growth.proportional else growth.first.n)
+        n = n or (_REFERENCE_SIZE if growth.is_steady else growth.first.n)
         if (n, relative) not in self._screens:
             model, found = growth.at(n), None
             if self.setup.simulator is None and (density := self.setup.ladder(model).model.density):
@@ -82,9 +86,11 @@ class Planner:
             dict(results.true_values()), results.weights, statistic, self.setup.lasting, criterion.moments
         )
 
-    def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress) -> list[SearchResult]:
-        """Only those that may bind are found to the full precision."""
-        find = partial(self._find, criteria=criteria, max_n=max_n, progress=progress)
+    def find(
+        self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress, step: int = 1
+    ) -> list[SearchResult]:
+        """Among the multiples of ``step``. Only those that may bind are found to the full precision."""
+        find = partial(self._find, criteria=criteria, max_n=max_n, step=step, progress=progress)
         if len(criteria) == 1 or rtol >= tuning.ROUGH_RTOL:
             return [find(each, rtol) for each in criteria]
         rough = [find(each, tuning.ROUGH_RTOL) for each in criteria]
@@ -92,19 +98,27 @@ class Planner:
         return [find(x.criterion, rtol) if 1.05 * x.root.interval[1] >= surely else x for x in rough]
 
     def _find(
-        self, criterion: Criterion, rtol: float, criteria: Sequence[Criterion], max_n: int, progress: Progress
+        self,
+        criterion: Criterion,
+        rtol: float,
+        criteria: Sequence[Criterion],
+        max_n: int,
+        step: int,
+        progress: Progress,
     ) -> SearchResult:
         """All the ``criteria`` can be judged on the studies."""
         self.refuse(criterion)
         # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
         if criterion.claim and max_n > _MOST_PAST_CEILING and self.ceiling(criterion).min() <= criterion.wanted:
             with suppress(Unreachable):
-                return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, progress)
+                return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, step, progress)
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
         start, settled, screen = self._first_guess(criterion, max_n)
 
         def search(studies: Studies) -> SearchResult:
-            root = self._root(studies, criterion, start, settled, rtol, max_n, screen)
+            search = RootSearch(studies, criterion, max_n, settled, step)
+            with self._explaining(search, studies, criterion, max_n, screen):
+                root = _on_any_curve(search, studies, criterion, start, rtol, progress)
             return SearchResult(criterion, root, studies, screen)
 
         return Studies(self.setup, self.truths(criterion, start, progress), progress, criteria).until_checks_pass(
@@ -119,7 +133,7 @@ class Planner:
         def work(studies: Studies) -> SearchResult:
             results = studies.checked(n, None)
             studies.refuse_unbounded(n, criterion)
-            return SearchResult(criterion, SizeEstimate.at(n, results), studies, None)
+            return SearchResult(criterion, SizeEstimate.at(n, results), studies, None, was_searched=False)
 
         self.refuse_unmeasurable(criterion)
         if screen := self.screen(criterion.is_relative):
@@ -180,9 +194,19 @@ class Planner:
             guess = first * screen.curves(criterion).shortfall(criterion, first)
             return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first + never, None
         size = screen.curves(criterion).size(criterion)
-        if not setup.growth.proportional and size > 8 * first and not all(s.term.whole for s in screen.model.terms):
-            screen = self.screen(criterion.is_relative, int(min(size, _LARGEST_SECOND_LOOK))) or screen
-            size = screen.curves(criterion).size(criterion)
+        for _ in range(0 if setup.growth.is_steady or all(s.term.whole for s in screen.model.terms) else 3):
+            # Rows that come from a function must be looked at near the size in question.
+            again = round_up(
+                min(size, 64 * screen.model.n, max_n, _LARGEST_SECOND_LOOK), first if first < 1000 else 120
+            )
+            if again > 4 * screen.model.n:
+                screen = self.screen(criterion.is_relative, again) or screen
+                size = screen.curves(criterion).size(criterion)
+        if setup.growth.proportional and not setup.growth.is_steady:
+            # A rare row or a trend may yet show at a larger size, so only the search can say that the goal is out of
+            # reach.
+            start = min(size if size < np.inf else 0, 16 * screen.model.n, max_n) or screen.model.n
+            return int(max(start, 1)), tuning.MOST_DRAWN_ROWS / 8, screen if screen.model.n > size / 16 else None
         curves, probe = (
             screen.curves(criterion),
             Precision(1.0, relative=criterion.is_relative, target=criterion.target),
@@ -201,26 +225,26 @@ class Planner:
         settled = max(30.0, curves.size(guide, 1.05 * floor))
         return int(np.clip(min(size, settled), 1, max_n)), settled, screen
 
-    def _root(
-        self,
-        studies: Studies,
-        criterion: Criterion,
-        start: int,
-        settled: float,
-        rtol: float,
-        max_n: int,
-        screen: Screen | None,
-    ) -> SizeEstimate:
+    @contextmanager
+    def _explaining(
+        self, search: RootSearch, studies: Studies, criterion: Criterion, max_n: int, screen: Screen | None
+    ) -> Iterator[None]:
+        """Word the ways in which a search ends without a size."""
+        levels = search.approach.levels
+
         def law(n: int) -> SimulatedLaw:
             return studies.run(n, max(BLOCK, studies.engine(n).budget.usual // 4)).law(criterion)
 
-        search = RootSearch(studies, criterion, max_n, settled)
         try:
-            return search.find(start, rtol)
+            yield
         except OutOfReach as reach:
             if reach.floor is not None:
                 last = law(reach.n) if criterion.located else rescaled(law(reach.n), criterion, reach.floor)
                 raise advice.floor(criterion, self._target, self.setup.growth.unit, criterion.achieved(last)) from None
+            if reach.n < max_n:
+                raise Unreachable(
+                    f"The search for {criterion!r} found no size that surely meets it, up to n = {reach.n:,}."
+                ) from None
             predicted = screen.curves(criterion).size(criterion) if screen else 0
             needed = predicted if max_n < predicted < np.inf else max(reach.needed, max_n + 1)
             notes = screen.notes(criterion, needed, self._pilot_rows) if screen else []
@@ -228,7 +252,7 @@ class Planner:
                 criterion, self._target, max_n, needed, criterion.achieved(law(max_n)), notes
             ) from None
         except SizeRefused as error:
-            if not search.levels or search.levels[n := max(search.levels)] < 1:
+            if not levels or not 1 <= levels[n := max(levels)] < np.inf:
                 raise
             best = f"The best {criterion.figure} reached is about {criterion.achieved(law(n)):.3g}, at n = {n:,}."
             raise Unreachable(f"{error} {best}") from error
@@ -236,14 +260,11 @@ class Planner:
     def on_average(self, found: SearchResult, rtol: float, max_n: int, progress: Progress) -> int | None:
         """The size that meets a variance criterion's goal on average, to half the precision of the main answer."""
         criterion, root, studies = found.criterion, found.root, found.studies
-        if (on_average := criterion.on_average()) is None or root.anchor == root.neighbour:
+        if (on_average := criterion.on_average()) is None or not found.was_searched:
             return None
         if criterion.reduce(law := root.results.law(criterion)).tolist() == law.mean().tolist():
             return root.n
-        here, there = (
-            on_average.shortfall(x.law(on_average)).max() for x in (root.results.first(len(root.paired)), root.paired)
-        )
-        start = max(crossing(root.anchor, here, root.neighbour, there), root.anchor * min(here, 1) / 4)
+        start = root.anchor * min(float(on_average.shortfall(root.results.law(on_average)).max()), 2)
         try:
             screen = self.screen(criterion.is_relative)
             if screen and not criterion.moments and screen.heavy_tails(on_average):
@@ -251,9 +272,9 @@ class Planner:
                 start, studies = guess, studies.with_truths(self.truths(on_average, guess, progress))
             elif screen:
                 screen.refuse_infinite_level(on_average, root.n)
-            search = RootSearch(studies, on_average, min(max_n, 100 * root.n), np.inf)
-            search.levels[root.anchor] = search.level_of(studies.run(root.anchor, 2 * BLOCK))
-            result = search.find(start, max(2 * rtol, 0.02), checked=False)
+            search = RootSearch(studies, on_average, min(max_n, 100 * root.n), np.inf, checked=False)
+            search.approach.levels[root.anchor] = search.approach.level_of(studies.run(root.anchor, 2 * BLOCK))
+            result = search.find(start, max(2 * rtol, 0.02))
         except (OutOfReach, Overflow, Unreachable, SizeRefused, NoVariance):
             return None
         return result.n if result.sure else None
@@ -264,7 +285,7 @@ class Planner:
             notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
                 notes.append(advice.prior_suffices(bool(screen.model.functions.parameters.collected)))
-        if criterion.located and root.n == 1 and root.neighbour != 1:
+        if criterion.located and root.n == 1 and found.was_searched:
             notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
         if not root.sure:
             notes.append(
@@ -296,3 +317,19 @@ class Planner:
             + paste_line({name: typical.values[name] for name in names})
             + pilot
         )
+
+
+def _on_any_curve(
+    search: RootSearch, studies: Studies, criterion: Criterion, start: int, rtol: float, progress: Progress
+) -> SizeEstimate:
+    """Where the chance of success is a sawtooth, the smooth search only says where to look."""
+    if not (criterion.share and has_counts(studies)):
+        return search.find(start, rtol)
+    rough = search.find(start, max(rtol, tuning.ROUGH_RTOL))
+    sawtooth = Sawtooth(studies, criterion, search.approach.step, search.approach.max_n, progress)
+    if rough.n == search.approach.step or (atom := sawtooth.atom(rough.n)) < tuning.LEAST_ATOM:
+        return rough if rtol >= tuning.ROUGH_RTOL else search.find(rough.anchor, rtol)
+    n, (low, high) = sawtooth.find(rough.n, atom, rtol)
+    results = studies.run(n, studies.engine(n).budget.usual)
+    studies.findings(n).update(studies.findings(rough.anchor))
+    return replace(SizeEstimate.at(n, results), interval=(low, high), error=(high - low) / 4)

@@ -1,69 +1,57 @@
-"""Finds where a criterion's shortfall, here called its level, crosses 1, then adds data sets until n is sure."""
+"""Adds studies near the crossing of a criterion until n is sure. The answer always lies near sizes that were fitted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.laws.simulated import standard_error
+from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
+from pymc_samplesize.search.approach import Approach, OutOfReach, crossing
 from pymc_samplesize.simulation.execution.block import BLOCK
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
+from pymc_samplesize.simulation.witness import Bias
+from pymc_samplesize.sizes import round_up
 
 _MOST_ROWS = 6 * 10**7
-_LONGEST_STEP = 16
 _LEAST_PAIRED = 1 / 6
-_MOST_VALUES = 2 * 10**6
-# Sizes from here on are taken from a ladder, so that searches can share studies and compiled code.
-_LADDER_FROM = 20
+_MOST_MOVES = 24
 
 
 @dataclass
 class SizeEstimate:
-    """``crossing`` is where the level meets the bound, as a real number, and ``error`` its standard error."""
+    """Where the level is 1.
 
+    Attributes
+    ----------
+    crossing, error : float
+        As a real number, and its standard error from all sources.
+    anchor, neighbour : int
+        The sizes of ``results``, which give the level, and of ``paired``, which give its slope.
+    shift : float
+        What the witnesses added to the log of the level.
+    sure : bool
+        Whether the precision that was asked for was reached.
+    """
+
+    n: int
+    interval: tuple[int, int]
     crossing: float
     error: float
-    freedom: int
     anchor: int
     neighbour: int
     results: FittedSample
     paired: FittedSample
-    final: bool = False
-    sure: bool = False
+    shift: float = 0
+    sure: bool = True
 
     @classmethod
     def at(cls, n: int, results: FittedSample) -> "SizeEstimate":
         """A size that was given, and not searched for."""
-        return cls(n - 0.5, 0.0, 1, n, n, results, results, final=True, sure=True)
-
-    @property
-    def n(self) -> int:
-        return max(1, math.floor(self.crossing) + 1)
-
-    @property
-    def interval(self) -> tuple[int, int]:
-        reach = stdtrit(max(self.freedom, 1), 0.975) * self.error / max(self.crossing, 1)
-        low, high = (max(1, math.floor(self.crossing * math.exp(min(x, 30))) + 1) for x in (-reach, reach))
-        return low, high
-
-
-@dataclass
-class OutOfReach(Exception):
-    """The goal is still missed at ``n``. ``floor`` is where the level is heading, if it has stopped falling."""
-
-    n: int
-    needed: float
-    floor: float | None = None
-
-
-def crossing(a: float, level_a: float, b: float, level_b: float) -> float:
-    """Where the level, as a share of the bound, is 1. Its inverse is taken as linear in n, as a precision is."""
-    slope = (1 / level_b - 1 / level_a) / (b - a)
-    return a + (1 - 1 / level_a) / max(slope, 0.01 / (a * level_a)) if np.isfinite(level_a) else b
+        return cls(n, (n, n), n - 0.5, 0.0, n, n, results, results)
 
 
 def crossing_level(a: float, level_a: float, b: float, level_b: float, n: float) -> float:
@@ -71,176 +59,220 @@ def crossing_level(a: float, level_a: float, b: float, level_b: float, n: float)
     return 1 / (1 / level_a + (1 / level_b - 1 / level_a) * (n - a) / (b - a))
 
 
+@dataclass
+class _Line:
+    """Through the levels at two sizes. ``bend`` is how far a power law through them would move the crossing."""
+
+    crossing: float
+    error: float
+    freedom: int
+    bend: float
+    elasticity: float
+    log_level: float
+    log_level_error: float
+
+
 class RootSearch:
-    """``settled`` is a size beyond which a level that has stopped falling will not fall again."""
+    """See ``Approach``. Without ``checked``, the engines' checks and the witnesses are left out."""
 
-    def __init__(self, studies: Studies, criterion: Criterion, max_n: int, settled: float) -> None:
-        self._studies, self._criterion, self._max_n, self._settled = studies, criterion, max_n, settled
-        self.levels: dict[int, float] = {}
-        # Where each size costs a compilation, interpolate further rather than try another.
-        self._reach = 1 if studies.setup.compiles_once else 2.5
+    def __init__(
+        self, studies: Studies, criterion: Criterion, max_n: int, settled: float, step: int = 1, *, checked: bool = True
+    ) -> None:
+        self._studies, self._criterion, self._step, self._checked = studies, criterion, step, checked
+        self.approach = Approach(studies, criterion, max_n, settled, step)
+        # The largest size that surely fails, and the smallest above it that surely passes.
+        self._failing, self._passing = 0.0, np.inf
+        self._bias, self._confirmed_at = Bias(), 0
 
-    def find(self, start: float, rtol: float, *, checked: bool = True) -> SizeEstimate:
-        anchor, visited = self._approach(self._inside(start)), []
+    def find(self, start: float, rtol: float) -> SizeEstimate:
+        approach, visited = self.approach, []
+        anchor = approach.walk(approach.on_ladder(start))
         while True:
+            found, is_final = self._refine(anchor, rtol, slack=3 if anchor in visited else 1)
             visited.append(anchor)
-            root = self._refine(anchor, rtol, checked, may_move=len(visited) < 8 and visited.count(anchor) == 1)
-            if root.n > self._max_n and (root.final or anchor == self._max_n):
-                raise OutOfReach(self._max_n, root.crossing)
-            if root.final:
-                return root
-            anchor = self._inside(np.clip(root.crossing, anchor / 3, anchor * 3))
+            if found.n > approach.max_n and (is_final or anchor == approach.max_n):
+                raise OutOfReach(approach.max_n, found.crossing)
+            is_final = is_final and self._ends_hold(found)
+            is_narrow = self._passing - self._failing <= max(self._step, rtol * self._failing)
+            if not is_final and (is_narrow or len(visited) == _MOST_MOVES):
+                found, is_final = self._in_bracket(found, is_narrow), True
+            if is_final:
+                if self._checked:
+                    self._confirm(anchor, rtol)
+                    self._studies.check_results(anchor, found.results)
+                return found
+            anchor = self._next(found, visited)
 
-    def _inside(self, n: float) -> int:
-        if n >= _LADDER_FROM:
-            step = math.log1p(1.8 * tuning.NEAR * self._reach)
-            n = 2 * round(math.exp(round(math.log(min(n, 1e30)) / step) * step) / 2) if n < self._max_n else n
-        return int(np.clip(np.ceil(n), 1, self._max_n))
+    def _next(self, found: SizeEstimate, visited: list[int]) -> int:
+        approach, low, high = self.approach, self._failing, self._passing
+        guess = float(np.clip(found.crossing, found.anchor / 3, found.anchor * 3))
+        # Secants alone crawl along a curve with steps.
+        if not low < guess < high or (len(visited) > 2 and len(visited) % 2 and low and high < np.inf):
+            guess = math.sqrt(low * high) if low and high < np.inf else 1.5 * low or high / 1.5
+        anchor = approach.on_ladder(guess)
+        if anchor in visited or len(visited) > 2 or not low < anchor < high:
+            anchor = approach.allowed(guess)
+        if anchor >= high > low + self._step:
+            anchor = int(high) - self._step
+        if approach.level(anchor) == np.inf:
+            self._failing = anchor
+            return (
+                self._next(found, visited) if high - anchor > self._step and anchor < approach.max_n else found.anchor
+            )
+        return anchor
 
-    def _datasets(self, n: int) -> tuple[int, int, int]:
-        budget = self._studies.engine(n).budget
-        more = budget.located if self._criterion.located else 1
+    def _in_bracket(self, found: SizeEstimate, is_narrow: bool) -> SizeEstimate:
+        if not self._passing < np.inf:
+            raise OutOfReach(found.anchor, max(found.crossing, 2 * found.anchor))
+        low, high = int(self._failing) + self._step, int(self._passing)
+        n = high if is_narrow else int(np.clip(found.anchor, low, high))
+        spread = (high - low) / 4 + self._bias.error * n
+        reach = round(2 * self._bias.error * n)
+        return replace(
+            found,
+            n=n,
+            interval=(max(self._step, low - reach), high + reach),
+            crossing=n - 0.5,
+            error=spread,
+            sure=is_narrow,
+        )
+
+    def _note(self, n: int, log_level: float, error: float) -> None:
+        if log_level >= tuning.SURE_SIDE * error:
+            self._failing = max(self._failing, n)
+            self._passing = self._passing if self._passing > n else np.inf
+        elif log_level < -tuning.SURE_SIDE * error and n > self._failing:
+            self._passing = min(self._passing, n)
+
+    def _is_small(self, n: int) -> bool:
+        return n <= tuning.SMALL_N * self._step
+
+    def _is_near(self, line: _Line, anchor: int, neighbour: int, wanted: float, slack: float) -> bool:
+        crossing = max(line.crossing, self._step)
+        if self._is_small(anchor):
+            margin = 0 if slack == 1 else self._step / 2
+            return min(anchor, neighbour) - margin <= crossing <= max(anchor, neighbour) + margin
+        near = tuning.NEAR * self.approach.reach * anchor
+        is_straight = line.bend <= max(wanted, line.error) * self.approach.reach / 2.5
         return (
-            budget.first_look * more,
-            budget.least * more,
-            min(budget.most, _MOST_VALUES // len(self._studies.setup.labels)),
+            abs(crossing - anchor) <= max(self._step, min(slack * max(near, 2 * line.error), 4 * near)) and is_straight
         )
 
-    def level_of(self, results: FittedSample) -> float:
-        return max(float(self._criterion.shortfall(results.law(self._criterion)).max()), 1e-300)
+    def _neighbour(self, anchor: int) -> int:
+        approach, upward = self.approach, self.approach.level(anchor) >= 1
+        if self._is_small(anchor):
+            above, below = anchor + self._step, anchor - self._step
+        else:
+            apart = {n: max(n / anchor, anchor / n) for n, level in approach.levels.items() if level < np.inf}
+            if known := [n for n in apart if 1.18 <= apart[n] <= 1.5 + approach.reach]:
+                return min(known, key=apart.__getitem__)
+            above, below = approach.on_ladder(anchor * tuning.NEIGHBOUR), approach.on_ladder(anchor / tuning.NEIGHBOUR)
+        return above if not below or (upward and anchor < above <= approach.max_n) else below
 
-    def _level(self, n: int) -> float:
-        if n not in self.levels:
-            self.levels[n] = self.level_of(self._studies.run(n, self._datasets(n)[0]))
-            self._studies.refuse_unbounded(n, self._criterion)
-        return self.levels[n]
+    def _confirm(self, anchor: int, rtol: float) -> None:
+        if self._checked and abs(anchor - self._confirmed_at) > 0.15 * anchor:
+            datasets, self._confirmed_at = self.approach.datasets(anchor)[0], anchor
+            self._studies.check_engine(anchor)
+            self._bias = self._studies.confirm(
+                anchor, self._criterion, datasets, tuning.MOST_CORRECTED, max(rtol, 0.01) / 2
+            )
+            self._failing, self._passing = (0.0, np.inf) if self._bias.shift else (self._failing, self._passing)
+        elif self._checked:
+            self._studies.findings(anchor).update(
+                self._studies.findings(self._confirmed_at) | self._studies.findings(anchor)
+            )
 
-    def _approach(self, n: int) -> int:
-        """Walk to a size whose level is about at the bound, past any size that fails."""
-        for _ in range(24):
-            self._level(n)
-            failing = max((size for size, level in self.levels.items() if level >= 1), default=0)
-            passing = min((size for size, level in self.levels.items() if level < 1 and size > failing), default=0)
-            if failing and passing:
-                guess = self._inside(self._between(failing, passing))
-            elif failing:
-                guess = self._upward(failing)
-            elif passing > 1:
-                guess = self._inside(self._extrapolated(passing))
-            elif (guess := self._past_hump()) == 1:
-                return 1
-            nearest = min(self.levels, key=lambda size: abs(math.log(size / guess)))
-            if abs(math.log(nearest / guess)) < 0.8 * tuning.NEAR * self._reach and (guess < self._max_n or passing):
-                return nearest
-            n = guess
-        return n
-
-    def _between(self, low: int, high: int) -> float:
-        levels = self.levels[low], self.levels[high]
-        if np.isfinite(levels[0]) and high < 4 * low:
-            return min(max(crossing(low, levels[0], high, levels[1]), low), high)
-        share = np.clip(np.nan_to_num(np.log(levels[0]) / np.log(levels[0] / levels[1]), nan=0.5), 0.1, 0.9)
-        return low * (high / low) ** share
-
-    def _extrapolated(self, n: int) -> float:
-        # Sizes close together would give a slope that is mostly noise.
-        apart = (size for size in self.levels if max(size / n, n / size) >= 1.25)
-        others = sorted(apart, key=lambda size: abs(math.log(size / n)))
-        slope = math.log(self.levels[others[0]] / self.levels[n]) / math.log(others[0] / n) if others else -1
-        step = np.nan_to_num(math.log(self.levels[n]) / np.clip(-slope, 0.02, 3), nan=99)
-        return n * math.exp(np.clip(step, -math.log(_LONGEST_STEP), math.log(_LONGEST_STEP)))
-
-    def _upward(self, n: int) -> int:
-        level, floor = self.levels[n], None
-        earlier = max((size for size in self.levels if size * 3 <= n), default=0)
-        if earlier and n >= min(self._settled, self._max_n) and np.isfinite(level):
-            # Fit floor + constant / n through the two sizes.
-            floor = min(level, (n * level - earlier * self.levels[earlier]) / (n - earlier))
-            if floor > 1 and floor > 0.9 * level:
-                raise OutOfReach(n, np.inf, floor)
-        if n == self._max_n:
-            raise OutOfReach(n, n * level)
-        guess = self._inside(max(self._extrapolated(n), n * 4 if floor and floor > 1 else n))
-        return max(guess, n)
-
-    def _past_hump(self) -> int:
-        """Where one row is enough, the spread of u² may still lift the level above the bound further on."""
-        sizes = sorted(self.levels)
-        for n in (2**i for i in range(1, 14)):
-            if n > self._max_n:
-                break
-            if n not in sizes:
-                return n
-            if self.levels[n] < 0.6 and self.levels[n] < 0.9 * self.levels[n // 2]:
-                break
-        return 1
-
-    def _is_near(self, root: SizeEstimate, slack: float = 1) -> bool:
-        if root.anchor <= tuning.SMALL_N and slack == 1:
-            return min(root.anchor, root.neighbour) <= max(root.crossing, 1) <= max(root.anchor, root.neighbour)
-        return abs(root.crossing - root.anchor) <= slack * max(
-            1, tuning.NEAR * self._reach * root.anchor, 2 * root.error
+    def _refine(self, anchor: int, rtol: float, slack: float) -> tuple[SizeEstimate, bool]:
+        """Also says whether the crossing is near enough to the anchor to stand."""
+        studies, approach = self._studies, self.approach
+        self._confirm(anchor, rtol)
+        first_look, count, most = approach.datasets(anchor)
+        most = int(
+            max(4 * count, min(most, _MOST_ROWS // studies.rows_per_dataset(anchor))) * max(1, (0.01 / rtol) ** 2)
         )
-
-    def _neighbour(self, anchor: int, upward: bool) -> int:
-        known = [
-            n
-            for n in self.levels
-            if 1.18 <= max(n / anchor, anchor / n) <= 1.5 + self._reach and anchor > tuning.SMALL_N
-        ]
-        if known:
-            return min(known, key=lambda n: abs(math.log(n / anchor)))
-        step = 1 if anchor <= tuning.SMALL_N else round(anchor * (tuning.NEIGHBOUR - 1))
-        upward = anchor == 1 or (upward and anchor + step <= self._max_n)
-        return self._inside(
-            anchor + step if upward else anchor - (1 if anchor <= tuning.SMALL_N else round(step / tuning.NEIGHBOUR))
-        )
-
-    def _refine(self, anchor: int, rtol: float, checked: bool, may_move: bool) -> SizeEstimate:
-        studies = self._studies
-        if checked:
-            studies.check_engine(anchor)
-        first_look, count, most = self._datasets(anchor)
-        most = max(4 * count, min(most, _MOST_ROWS // studies.rows_per_dataset(anchor)))
-        most = int(most * max(1, (0.01 / rtol) ** 2))
         count = max(first_look, count // 2 if rtol > 0.015 else count)
-        neighbour, share = self._neighbour(anchor, upward=self._level(anchor) >= 1), _LEAST_PAIRED
+        neighbour, share = self._neighbour(anchor), _LEAST_PAIRED
+        if approach.level(neighbour) == np.inf:
+            results = studies.run(anchor, count)
+            if self._is_small(anchor) and approach.level_of(results) < 1:
+                return SizeEstimate.at(anchor, results), True
+            neighbour = approach.allowed(max(anchor + 1, 1.2 * anchor))
         while True:
             count = -(-count // BLOCK) * BLOCK
             results = studies.run(anchor, count)
             studies.refuse_unbounded(anchor, self._criterion)
-            self.levels[anchor] = self.level_of(results)
-            few = count if anchor <= tuning.SMALL_N else max(first_look, int(count * share) // BLOCK * BLOCK)
-            root = self._root(anchor, neighbour, results, studies.run(neighbour, few))
+            approach.levels[anchor] = approach.level_of(results)
+            few = count if self._is_small(anchor) else max(first_look, int(count * share) // BLOCK * BLOCK)
+            paired = studies.run(neighbour, few)
+            line = self._line(anchor, neighbour, results, paired)
+            self._note(anchor, line.log_level, line.log_level_error)
             # No n can be surer than a fraction of one row.
-            wanted = max(rtol * root.crossing, 0.15)
-            is_done = root.error <= wanted or len(set(root.interval)) == 1
-            if (
-                may_move
-                and not self._is_near(root, slack=3 if count > 4096 else 1)
-                and (is_done or abs(root.crossing - anchor) > 2 * root.error)
-            ):
-                return root
-            if is_done or count >= most:
-                if checked:
-                    studies.check_results(anchor, results)
-                root.final, root.sure = True, is_done and self._is_near(root, slack=3)
-                return root
-            # The further the answer lies from the anchor, the more of its error comes from the slope.
-            share = float(np.clip(abs(root.crossing - anchor) / max(abs(neighbour - anchor), 1), _LEAST_PAIRED, 1))
-            count = min(most, int(count * np.clip(1.2 * (root.error / wanted) ** 2, 1.25, 4)))
-
-    def _root(self, anchor: int, neighbour: int, results: FittedSample, paired: FittedSample) -> SizeEstimate:
-        """The level comes from all data sets at the anchor, and its slope from those fitted at both sizes."""
-        criterion = self._criterion
-        laws = [each.law(criterion) for each in (results, results.first(len(paired)), paired)]
-
-        def estimate(factors: np.ndarray) -> float:
-            level, here, there = (
-                criterion.shortfall(law.reweighted(factors[: len(law.weights)])).clip(1e-300) for law in laws
+            wanted = max(rtol * line.crossing, 0.15)
+            is_done = line.error <= wanted or len(set(self._interval(line.crossing, line.error, line.freedom))) == 1
+            is_near = self._is_near(
+                line, anchor, neighbour, wanted, 3 if count > 4096 and not self._is_small(anchor) else slack
             )
-            pairs = zip(level, level * there / here, strict=True)
-            return max(max(crossing(anchor, a, neighbour, b) for a, b in pairs), 0.0)
+            if is_done or count >= most or (not is_near and abs(line.crossing - anchor) > 2 * line.error):
+                break
+            # The further the answer lies from the anchor, the more of its error comes from the slope.
+            share = float(np.clip(abs(line.crossing - anchor) / abs(neighbour - anchor), _LEAST_PAIRED, 1))
+            count = min(most, int(count * np.clip(1.2 * (line.error / wanted) ** 2, 1.25, 4)))
+        unseen = math.hypot(line.elasticity * self._bias.error, tuning.LEAST_ERROR) * line.crossing
+        error = math.hypot(line.error, unseen, 0 if self._is_small(anchor) else line.bend / 2)
+        freedom = int(line.freedom * min(100, (error / max(line.error, 1e-300)) ** 2))
+        interval, n = self._interval(line.crossing, error, freedom), self._size(line.crossing)
+        return SizeEstimate(
+            n, interval, line.crossing, error, anchor, neighbour, results, paired, self._bias.shift, is_done
+        ), is_near
 
-        error, freedom = standard_error(estimate, len(results), self._studies.truths.group)
-        return SizeEstimate(estimate(np.ones(len(results))), float(error), freedom, anchor, neighbour, results, paired)
+    def _size(self, crossing: float) -> int:
+        return round_up(math.floor(crossing) + 1, self._step)
+
+    def _interval(self, crossing: float, error: float, freedom: int) -> tuple[int, int]:
+        reach = min(stdtrit(max(freedom, 1), 0.975) * error / max(crossing, 1), 30)
+        return self._size(crossing * math.exp(-reach)), self._size(crossing * math.exp(reach))
+
+    def _levels(self, laws: list[SimulatedLaw], factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The level comes from all data sets at the anchor, and its change from those fitted at both sizes."""
+        level, here, there = (
+            self._criterion.shortfall(law.reweighted(factors[: len(law.weights)])).clip(1e-300) for law in laws
+        )
+        level = level * math.exp(self._bias.shift)
+        return level, level * there / here
+
+    def _laws(self, results: FittedSample, paired: FittedSample) -> list[SimulatedLaw]:
+        return [each.law(self._criterion) for each in (results, results.first(len(paired)), paired)]
+
+    def _line(self, anchor: int, neighbour: int, results: FittedSample, paired: FittedSample) -> _Line:
+        laws = self._laws(results, paired)
+
+        def estimate(factors: np.ndarray) -> np.ndarray:
+            here, there = self._levels(laws, factors)
+            crossings = [max(crossing(anchor, a, neighbour, b), 0.0) for a, b in zip(here, there, strict=True)]
+            worst = int(np.argmax(crossings))
+            return np.array([crossings[worst], np.log(here.max()), np.log(there[worst] / here[worst])])
+
+        errors, freedom = standard_error(estimate, len(results), self._studies.truths.group)
+        found, log_level, change = estimate(np.ones(len(results)))
+        elasticity = 1 / max(-change / math.log(neighbour / anchor), 0.02)
+        bend = abs(found - anchor * math.exp(np.clip(log_level * elasticity, -30, 30)))
+        return _Line(found, errors[0], freedom, bend, elasticity, log_level, errors[1])
+
+    def _ends_hold(self, found: SizeEstimate) -> bool:
+        """A narrow interval claims more than a smooth curve can show, where rare rows give the true one steps."""
+        if (
+            not self._studies.setup.compiles_once
+            or self._is_small(found.anchor)
+            or found.error > 0.004 * found.crossing
+        ):
+            return True
+        low, high = found.interval[0] - self._step, min(found.interval[1], self.approach.max_n)
+        for n in {low, high} - {found.anchor}:
+            laws = self._laws(found.results, self._studies.run(n, BLOCK))
+
+            def log_level(factors: np.ndarray, laws: list[SimulatedLaw] = laws) -> float:
+                return float(np.log(self._levels(laws, factors)[1].max()))
+
+            error = standard_error(log_level, len(found.results), 1)[0]
+            self._note(n, log_level(np.ones(len(found.results))), 1.5 * float(error) + tuning.LEAST_ERROR / 10)
+        return self._failing < found.interval[1] and self._passing > low

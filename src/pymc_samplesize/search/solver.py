@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.criteria import ALC, Criterion
 from pymc_samplesize.laws.limit import Limit
 from pymc_samplesize.laws.sample import Sample, binomial_error
 from pymc_samplesize.sizes import Costing
@@ -132,7 +132,7 @@ class Solver(ABC):
     ) -> tuple[float, float, int | None, int]:
         """The target's true value, how often every look's interval holds it, and the studies and looks behind that."""
         sizes = np.unique(np.ceil(n * np.arange(1, looks + 1) / looks).astype(int)).tolist()
-        found = self.given(truth).samples(sizes, datasets)
+        found = self.given(truth).samples(sizes, datasets, [ALC(1.0, prob, kind="eti")])
         held = np.all([np.abs(sample.ranks()[:, 0] - 0.5) <= prob / 2 for sample in found], axis=0)
         return float(found[0].truth.mean()), float(held.mean()), datasets, looks
 

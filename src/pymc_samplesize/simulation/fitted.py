@@ -37,9 +37,7 @@ class FittedSample(Sample):
         return kept | {"passed": self.fits.ok, "variance_mcse": np.sqrt(self.fits.noise)}
 
     def ranks(self) -> np.ndarray:
-        """A thinned study has only its quantiles to give them."""
-        rank = self.fits.rank
-        return np.where(np.isnan(rank), self.posterior().below(self.truth), rank) if np.isnan(rank).any() else rank
+        return self.fits.rank
 
     def _values_and_noise(self, criterion: Criterion) -> tuple[np.ndarray, np.ndarray]:
         """The two halves of a fit have twice its noise, so twice the bias that noise gives a curved statistic."""

@@ -4,12 +4,14 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.data.arms import Trials
+from pymc_samplesize.data.arms import RowSource, Trials
 from pymc_samplesize.data.batch import Batch, joined, of_rows
+from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
@@ -56,12 +58,12 @@ class _SoFar(CompressingSimulator):
     def __reduce__(self) -> tuple:
         return _SoFar, (self._setup, self._sizes, self._look)
 
-    def forms(self, model: SizedModel) -> list[Compression]:
-        """Every step is thinned by the same share, so that looks stay as correlated as they should be."""
+    def forms(self, model: SizedModel, fidelity: int) -> list[Compression]:
+        """Even the first look must have a whole sample."""
         rows, found = max(sized.rows for sized in model.terms), []
-        for form in forms(model, self._setup.simulator):
+        for form in forms(model, self._setup.simulator, fidelity):
             thinned = form.thinned and math.ceil(form.thinned * self._sizes[-1] / self._sizes[0])
-            found.append(Compression(thinned if thinned and 2 * thinned < rows else None, form.counts_up_to))
+            found.append(replace(form, thinned=thinned if thinned and 2 * thinned < rows else None))
         return [form for form in dict.fromkeys(found) if max(map(form.rows, model.terms)) <= MOST_ROWS]
 
     def simulate(
@@ -70,18 +72,22 @@ class _SoFar(CompressingSimulator):
         steps, size = self._steps[: self._look + 1], len(next(iter(theta.values())))
         if self._setup.simulator:
             return self._first_rows(self._setup.simulator(model, theta, rng), steps, rng), np.ones(size, bool)
-        share, made, faithful = form.share_simulated(model), [], np.ones(size, bool)
-        index = np.arange(size * (1 + (share < 1)))
+        seeds, made, faithful = rng.integers(2**62, size=size), [], np.ones(size, bool)
         for step, stream in zip(steps, rng.spawn(len(steps)), strict=True):
-            thinned = math.ceil(share * max(sized.rows for sized in step.terms)) if share < 1 else None
-            batch, holds = simulate(step, theta, Compression(thinned, form.counts_up_to), stream)
-            made.append([tiles.take(index % len(batch)) for tiles in batch.terms])
-            faithful &= holds
+            pieces = []
+            for sized, whole, own in zip(step.terms, model.terms, stream.spawn(len(step.terms)), strict=True):
+                # A term is thinned at every step or at none, as the adjustment of its weights would upset a tally.
+                thinned = Compression(math.ceil(form.rows(whole) * sized.rows / whole.rows))
+                step_form = thinned if form.thins(whole) else replace(form, thinned=None)
+                batch, holds = simulate(replace(step, terms=[sized]), theta, step_form, own, seeds)
+                pieces.append(batch.terms[0])
+                faithful &= holds
+            made.append(pieces)
         terms = [
             joined([each[i] for each, step in zip(made, steps, strict=True) if step.terms[i].grows] or [first])
             for i, first in enumerate(made[0])
         ]
-        return Batch(terms, index), faithful
+        return Batch(terms, np.arange(size)), faithful
 
     def _first_rows(self, data: Batch, steps: list[SizedModel], rng: np.random.Generator) -> Batch:
         """A simulator makes whole studies. Their groups arrive in order, and other rows at random."""
@@ -132,7 +138,10 @@ def _steps_of_term(setup: Setup, looks: list[SizedTerm]) -> list[SizedTerm]:
         if end <= start:
             steps.append(nothing)
             continue
-        source = last.source.taken(np.arange(start, end)) if in_order else last.source.between(start, end)  # type: ignore[union-attr]
+        if in_order and not isinstance(last.source, RowGenerator):
+            source: RowSource = last.source.taken(np.arange(start, end))
+        else:
+            source = last.source.between(start, end, (looks[0].rows, last.rows))
         steps.append(dataclasses.replace(last, source=source, rows=end - start))
     return steps
 

@@ -15,6 +15,8 @@ from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.design_prior import DesignPrior
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.simulation.datasets.compression import forms
+from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
 from pymc_samplesize.simulation.execution.memory import Memory, token
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
@@ -46,6 +48,8 @@ class Setup:
 
     Attributes
     ----------
+    fidelity : int
+        See ``compression.forms``.
     token : hashable
         Equal for variants of one design that simulate the same studies.
     """
@@ -53,6 +57,7 @@ class Setup:
     def __init__(self, growth: Growth, prior_specs: Sequence[Any], simulator: DataMaker | None, shared: Shared) -> None:
         self.growth, self.prior_specs, self.simulator, self.shared = growth, prior_specs, simulator, shared
         self.engine, self.entropy = shared.engine, shared.entropy
+        self.fidelity = 0
         self.labels = growth.first.functions.target.labels
         self.recipe: Callable[[], tuple] | None = None
         self.token: Hashable = object()
@@ -62,20 +67,27 @@ class Setup:
         assert self.recipe
         return self.recipe()
 
-    def varied(self, truth: Any = None, simulator: DataMaker | None = None, ray: Ray | None = None) -> "Setup":
-        """The same design with some true values stated, other data, or other proportions of its sizes."""
-        if truth is None and simulator is None and ray is None:
+    def varied(
+        self, truth: Any = None, simulator: DataMaker | None = None, ray: Ray | None = None, fidelity: int = 0
+    ) -> "Setup":
+        """The same design with some true values stated, other data, other proportions, or fewer shortcuts."""
+        if truth is None and simulator is None and ray is None and fidelity <= self.fidelity:
             return self
         specs = [*self.prior_specs, *([] if truth is None else [truth])]
-        other = Setup(self.growth.along(ray) if ray else self.growth, specs, simulator or self.simulator, self.shared)
-        other.token = self.token, token(truth), token(simulator), ray
-        other.recipe = self.recipe and (lambda: (Setup.varied, (self, truth, simulator, ray)))
+        growth = self.growth.along(ray) if ray else self.growth
+        other = Setup(growth.literal() if fidelity else growth, specs, simulator or self.simulator, self.shared)
+        other.token = self.token, token(truth), token(simulator), ray, fidelity
+        other.fidelity = max(fidelity, self.fidelity)
+        other.recipe = self.recipe and (lambda: (Setup.varied, (self, truth, simulator, ray, fidelity)))
         if truth is None:
             other._priors = self._priors
         return other
 
     def rng(self, stream: Stream, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.entropy, stream, *key])
+
+    def forms(self, model: SizedModel) -> list[Compression]:
+        return forms(model, self.simulator, self.fidelity)
 
     def prior(self, model: SizedModel) -> DesignPrior:
         functions = model.functions

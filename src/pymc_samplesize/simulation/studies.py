@@ -1,5 +1,6 @@
 """The studies of one calculation: chooses the engine at each size, has them fitted, and checks the fits."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,20 +10,24 @@ from typing import Any
 import numpy as np
 
 from pymc_samplesize import advice, tuning
-from pymc_samplesize.criteria import Criterion, expectations_of
+from pymc_samplesize.criteria import APVC, Criterion, expectations_of
+from pymc_samplesize.data.arms import generator_of
 from pymc_samplesize.engines import checks
-from pymc_samplesize.engines.base import CheckFailed, Choice, Engine, Trial
+from pymc_samplesize.engines.base import CheckFailed, Choice, Engine
+from pymc_samplesize.engines.fits import Wanted
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.simulation.datasets.compression import forms, values_per_dataset
+from pymc_samplesize.simulation import witness
+from pymc_samplesize.simulation.datasets.compression import values_per_dataset
+from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.scheduler import Work, fitted_blocks
-from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.truths.strata import Plain, Truths
+from pymc_samplesize.simulation.witness import Bias
 
 
 @dataclass
@@ -30,6 +35,10 @@ class _Size:
     choice: Choice
     results: FittedSample | None = None
     findings: dict[str, Any] = field(default_factory=dict)
+
+
+class _ShortcutFailed(Exception):
+    """The work must be done again, with more of each study's rows."""
 
 
 class Studies:
@@ -44,7 +53,6 @@ class Studies:
         least: Choice | None = None,
     ) -> None:
         self.setup, self.truths, self._progress, self._criteria, self._least = setup, truths, progress, criteria, least
-        self._expectations = expectations_of(criteria)
         self._sizes: dict[int, _Size] = {}
 
     def with_truths(self, truths: Truths) -> "Studies":
@@ -77,17 +85,36 @@ class Studies:
 
     def rows_per_dataset(self, n: int) -> int:
         model = self.setup.growth.at(n)
-        return values_per_dataset(model, forms(model, self.setup.simulator)[0])
+        return values_per_dataset(model, self.setup.forms(model)[0])
+
+    def is_improper(self, n: int) -> bool:
+        """Whether there are fewer observed values than parameters with a flat prior."""
+        model = self.setup.growth.at(n)
+        parameters = model.functions.parameters
+        flat = sum(parameters.slices[name].stop - parameters.slices[name].start for name in parameters.improper)
+        return values_per_dataset(model, Compression()) < flat and not parameters.has_data
+
+    def is_tiny(self, n: int) -> bool:
+        """Whether a failure to fit can be put down to the size alone."""
+        parameters = self.setup.growth.first.functions.parameters
+        return n <= 2 * sum(math.prod(parameters.shapes[name]) for name in self.setup.lasting)
 
     def findings(self, n: int) -> dict[str, Any]:
-        """What ``check_engine`` and ``check_results`` found."""
+        """What the checks found."""
         return self._sizes[n].findings
+
+    def work(self, n: int) -> Work:
+        wanted = Wanted(expectations_of(self._criteria))
+        if self.engine(n).reaches_tails:
+            applies = [each.applies_to(self.setup.labels) for each in self._criteria]
+            focus = tuple(np.flatnonzero(np.any(applies, axis=0)).tolist()) if applies else ()
+            wanted = wanted._replace(depth=witness.reach_for(self._criteria), focus=focus)
+        return Work(self.setup, self.truths, n, self.choice(n).method, wanted)
 
     def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[FittedSample]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
         tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
-        work = Work(self.setup, self.truths, n, self.choice(n).method, self._expectations)
-        with closing(fitted_blocks(work, tasks, self._progress)) as blocks:
+        with closing(fitted_blocks(self.work(n), tasks, self._progress)) as blocks:
             for results in blocks:
                 done += len(results)
                 self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
@@ -107,8 +134,9 @@ class Studies:
 
     def checked(self, n: int, datasets: int | None) -> FittedSample:
         """Run, with every check."""
-        self.check_engine(n)
-        results = self.run(n, datasets or self.engine(n).budget.usual)
+        datasets = datasets or self.engine(n).budget.usual
+        self.check_uncorrected(n, datasets)
+        results = self.run(n, datasets)
         self.check_results(n, results)
         return results
 
@@ -127,17 +155,51 @@ class Studies:
             raise advice.no_variance(name, f"in {share:.1%} of studies of n = {n:,}")
 
     def check_engine(self, n: int) -> None:
-        """Look for missed modes, and compare cheap fits with thorough ones. Raises ``CheckFailed``."""
-        method, findings = self.choice(n).method, self.findings(n)
+        """Look for missed modes, and refuse tails that are out of reach. Raises ``CheckFailed``."""
+        engine = self.engine(n)
+        if not any(kind.reaches_tails for kind in (engine, rung(engine.auditor or engine.method))):
+            for each in self._criteria:
+                if each.depth and each.depth < tuning.DEEPEST_FOR_CHAINS * (1 - 1e-9):
+                    raise advice.too_deep(each, engine.description)
 
         def check() -> dict[str, Any]:
             block = self.block(n, 0)
-            engine = block.ladder[method]
-            both: list[Callable[[Trial], float]] = [engine.check_modes, partial(checks.audit, engine)]
-            modes, audit = on_all_cores(lambda each: each(block.trial()), both, self._progress)
-            return {"mode_checks": modes, "audit_pareto_k": audit}
+            return {"mode_checks": block.ladder[engine.method].check_modes(block.trial())}
 
-        findings.update(self._recalled(("checks", n, method), check))
+        self.findings(n).update(self._recalled(("modes", n, engine.method), check))
+
+    def check_uncorrected(self, n: int, datasets: int) -> None:
+        """For a calculation that takes the fits as they are."""
+        self.check_engine(n)
+        for criterion in self._criteria or [APVC(1.0)]:
+            self.confirm(n, criterion, min(datasets, 4 * BLOCK), tuning.MOST_UNCORRECTED, tuning.MOST_UNCORRECTED / 2)
+
+    def confirm(self, n: int, criterion: Criterion, datasets: int, tolerance: float, wanted_error: float) -> Bias:
+        """The bias of all shortcuts, from among the first ``datasets``. One beyond the ``tolerance`` is dropped."""
+        work, sample, auditor = self.work(n), self.run(n, datasets), self.engine(n).auditor
+        self._progress.update(f"Confirming at n = {n:,}", 0, 1)
+        key = n, work.method, criterion, datasets, wanted_error
+        of_engine = self._recalled(
+            ("engine", *key), lambda: witness.engine_bias(work, sample, criterion, wanted_error, self._progress)
+        )
+        if auditor and of_engine.exceeds(tolerance):
+            raise CheckFailed(auditor, "faster fits were biased when a stronger engine refitted the same data")
+        element = int(criterion.shortfall(sample.law(criterion)).argmax())
+        of_data, is_exact = self._recalled(
+            ("data", *key), lambda: witness.data_bias(work, criterion, element, self._progress)
+        )
+        if of_data.exceeds(tolerance):
+            raise _ShortcutFailed
+        terms = self.setup.growth.at(n).terms
+        pooled = [rows.error(x.rows) for x in terms if not is_exact and (rows := generator_of(x.source))]
+        parts = [of_engine.credited(), *([] if is_exact else [of_data.credited()])]
+        bias = Bias(sum(x.shift for x in parts), math.hypot(*(x.error for x in parts), *pooled))
+        self.findings(n).update(
+            refitted=of_engine.studies, resimulated=of_data.studies, bias=bias.shift, bias_se=bias.error
+        )
+        # A shift that may be noise widens the interval, and leaves n where it is.
+        is_clear = abs(bias.shift) > max(2 * bias.error, 0.002)
+        return bias if is_clear else Bias(0, math.hypot(bias.shift, bias.error))
 
     def check_results(self, n: int, results: FittedSample) -> None:
         """Check the fits' calibration and their own diagnostics. Raises ``CheckFailed`` or ``ModelError``."""
@@ -159,12 +221,15 @@ class Studies:
             raise CheckFailed(successor, "faster fits failed the calibration check")
 
     def until_checks_pass[T](self, work: Callable[["Studies"], T]) -> T:
-        """Do the work, and do it again on a stronger engine whenever a check fails."""
+        """Do the work, and do it again with a stronger engine or fewer shortcuts whenever a check fails."""
+        setup, least = self.setup, self._least
         try:
             return work(self)
         except CheckFailed as failure:
             least = failure.choice
-        return Studies(self.setup, self.truths, self._progress, self._criteria, least).until_checks_pass(work)
+        except _ShortcutFailed:
+            setup = setup.varied(fidelity=setup.fidelity + 1)
+        return Studies(setup, self.truths, self._progress, self._criteria, least).until_checks_pass(work)
 
 
 def plain_results(

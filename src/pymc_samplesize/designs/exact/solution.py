@@ -50,6 +50,7 @@ class ExactSolution(Solution):
             "target": family.target,
             "binding_target": family.target,
             "sizes": self.point,
+            "growth": "every observation is a new, independent one",
             "success_probability": self.solver.chance(self.n, self._criteria, None)[0],
             "success_se": 0.0,
             "engine": "exact",

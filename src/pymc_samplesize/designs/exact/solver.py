@@ -68,6 +68,9 @@ class ExactSolver(Solver):
             return other
         posterior = truth["posterior"]
         other._draws = {name: posterior[name].values.ravel() for name in self.family.analysis if name in posterior}
+        for name, draws in other._draws.items():
+            for extreme in (draws.min(), draws.max()):
+                self.family.with_design({name: extreme})
         if not other._draws:
             raise ModelError(f"The posterior has none of {list(self.family.analysis)}.")
         return other
@@ -99,11 +102,14 @@ class ExactSolver(Solver):
         return law_at(self.family, goal, n).below(goal.bound).clip(0, 1).item(), 0.0
 
     def _studies(self, sizes: Sequence[int], datasets: int) -> list[SufficientStatistics]:
-        family, (for_truth, *streams) = self.family, np.random.default_rng(self.entropy).spawn(1 + len(sizes))
+        family, (for_truth, *streams, for_draws) = (
+            self.family,
+            np.random.default_rng(self.entropy).spawn(2 + len(sizes)),
+        )
         with np.errstate(all="ignore"):
             truth = family.true_values(datasets, for_truth)
             if self._draws:
-                at = for_truth.integers(min(map(len, self._draws.values())), size=datasets)
+                at = for_draws.integers(min(map(len, self._draws.values())), size=datasets)
                 truth |= {name: x[at] for name, x in self._draws.items()}
             steps = (
                 family.study(b - a, truth, rng) for (a, b), rng in zip(pairwise([0, *sizes]), streams, strict=True)

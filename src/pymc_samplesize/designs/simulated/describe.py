@@ -9,21 +9,25 @@ import xarray as xr
 from pymc.printing import str_for_dist
 
 from pymc_samplesize.designs.simulated.recipe import Recipe
-from pymc_samplesize.model.grow.choice import size_names
-from pymc_samplesize.wording import versions
+from pymc_samplesize.model.grow.choice import built
+from pymc_samplesize.wording import listed, versions
 
 _MOST_LISTED = 12
 
 
 def described(recipe: Recipe, sizes: Mapping[str, float]) -> dict[str, Any]:
-    model = recipe.model
-    if not isinstance(model, pm.Model):
-        given = {name: int(size) for name, size in sizes.items()}
-        model = model(**given) if len(size_names(model)) > 1 else model(*given.values())
+    model = built(recipe.model, sizes)
     lines = [line for prior in recipe.priors for line in _prior_lines(prior)]
     options = vars(recipe.options) | {"simulator": recipe.simulator}
-    settings = [f"{name}: {_short(x)}" for name, x in options.items() if x is not None and name != "after_pilot"]
-    settings += ["The model's own rows count as collected."] * recipe.options.after_pilot
+    settings = [
+        f"{name}: {_short(x)}"
+        for name, x in options.items()
+        if x is not None and not (isinstance(x, tuple | bool) and not x) and name != "after_pilot"
+    ]
+    if recipe.options.after_pilot:
+        settings.append("The model's own rows count as collected.")
+    elif recipe.options.collected:
+        lines.insert(0, f"The posterior given {listed(recipe.options.collected)}, for the variables that it bears on.")
     return {
         "model": "\n".join([*(line.strip() for line in model.str_repr().splitlines()), *settings]),
         "design_prior": "\n".join([*lines, "Any other variable keeps the model's prior."] if lines else []),

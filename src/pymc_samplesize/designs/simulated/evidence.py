@@ -14,7 +14,6 @@ from pymc_samplesize.errors import SizeRefused, Unreliable
 from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled, standard_error
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.root import SizeEstimate, crossing_level
-from pymc_samplesize.simulation.datasets.compression import forms
 from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
@@ -22,13 +21,13 @@ from pymc_samplesize.simulation.studies import Studies
 
 def law_near(root: SizeEstimate, criterion: Criterion, n: int) -> SimulatedLaw:
     """The law at n, from the studies at the anchor and the change from there to its neighbour."""
-    if n in (root.anchor, root.neighbour):
+    if root.anchor == root.neighbour or (n in (root.anchor, root.neighbour) and not root.shift):
         return (root.results if n == root.anchor else root.paired).law(criterion)
     level, here, there = (
         max(float(criterion.shortfall(x.law(criterion)).max()), 1e-300)
         for x in (root.results, root.results.first(len(root.paired)), root.paired)
     )
-    shortfall = crossing_level(root.anchor, level, root.neighbour, level * there / here, n)
+    shortfall = crossing_level(root.anchor, level, root.neighbour, level * there / here, n) * math.exp(root.shift)
     return rescaled(root.results.law(criterion), criterion, shortfall)
 
 
@@ -75,14 +74,15 @@ def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, An
         **{f"fits_{name}": count for name, count in counts.items()},
         "doubtful_fits": int((~fits.ok).sum()),
         "min_ess": float(np.fmin.reduce(fits.ess)),
-        "max_pareto_k": float(np.fmax.reduce(fits.pareto_k[fits.ess > 0], initial=findings["audit_pareto_k"])),
+        "max_pareto_k": float(np.fmax.reduce(fits.pareto_k[fits.ess > 0], initial=np.nan)),
         "max_r_hat": float(np.fmax.reduce(fits.r_hat)),
         "divergences": int(fits.divergences.sum()),
         "fit_noise": float(np.sqrt(np.nanmean(np.nan_to_num(fits.noise / fits.variance**2)))),
         "mode_checks": findings["mode_checks"],
         "calibration": calibration.ratio if calibration else math.nan,
         "calibration_se": calibration.error if calibration else math.nan,
-        "thinned": bool(np.isnan(fits.rank).any() and any(f.share_simulated(model) < 1 for f in forms(model, None))),
+        "thinned": any(map(studies.setup.forms(model)[0].thins, model.terms)),
+        **{name: findings.get(name, math.nan) for name in ("refitted", "resimulated", "bias", "bias_se")},
     }
     return {name: x for name, x in found.items() if not (isinstance(x, float) and math.isnan(x))}
 
@@ -107,6 +107,14 @@ def in_words(found: dict[str, Any]) -> str:
     if "max_r_hat" in found:
         words.append(f"largest R-hat {found['max_r_hat']:.2f}, {found['divergences']:,} divergences in all")
     words.append(f"noise of {found['fit_noise']:.1%} in each fit was taken out")
+    routes = {
+        "refitted": "were refitted by a stronger engine",
+        "resimulated": "were simulated afresh without shortcuts",
+    }
+    if taken := [f"{found[name]} {how}" for name, how in routes.items() if found.get(name)]:
+        words.append(
+            f"{' and '.join(taken)}, and the bias found, {found['bias']:+.1%} ± {found['bias_se']:.1%}, is allowed for"
+        )
     if found["mode_checks"]:
         words.append(f"other starts found no mode that matters in {found['mode_checks']} studies")
     if "calibration" in found:

@@ -12,9 +12,12 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.grow.choice import GrowthOptions, as_observed, growth_of, pilot_rows
+from pymc_samplesize.model.grow.choice import as_observed, given_collected, growth_of, pilot_rows
+from pymc_samplesize.model.grow.options import GrowthOptions
+from pymc_samplesize.model.read.stated import stated_names
 from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.simulation.datasets.custom import Simulator, simulate_with
 from pymc_samplesize.simulation.datasets.draw import observed_data
@@ -43,15 +46,17 @@ class Recipe:
     def setup(
         self, executor: RemoteExecutor | None = None, batch_size: int = 1, live: Mapping[str, Any] | None = None
     ) -> Setup:
-        growth, collected = growth_of(self.model, self.target, self.coords, self.options, live)
+        growth, collected = growth_of(self.model, self.target, self.coords, self.options, self.entropy, live)
         simulator: DataMaker | None = partial(simulate_with, self.simulator) if self.simulator else None
         shared = Shared(self.engine, self.entropy, self.checkpoint, executor, batch_size)
         setup = Setup(growth, [], WithCollected(collected, simulator) if collected else simulator, shared)
         setup.prior_specs = [
             self._own_posterior(setup) if isinstance(x, str) and x == "posterior" else x for x in self.priors
         ]
+        recipe = dataclasses.replace(self, priors=setup.prior_specs)
+        if self.options.collected and not self.options.after_pilot:
+            setup.prior_specs = [*self._given_collected(setup), *setup.prior_specs]
         if not live:
-            recipe = dataclasses.replace(self, priors=setup.prior_specs)
             setup.recipe = cache(lambda: (_remade, (recipe.packed(),)))
             if executor:
                 setup.recipe()
@@ -68,6 +73,14 @@ class Recipe:
         vars(self).update(state)
         for variable, value in self.data:
             variable.set_value(value)
+
+    def _given_collected(self, setup: Setup) -> list[xr.Dataset]:
+        """The posterior given the data in hand, unless the design prior leaves it nothing to say."""
+        functions = given_collected(self.model, setup.growth.axes, self.options.collected)
+        stated = stated_names(setup.growth.first.functions.parameters, setup.prior_specs)
+        if set(functions.parameters.names) <= stated:
+            return []
+        return [posterior_of(Batch([], np.zeros(1, int)), CompiledModel(functions), setup.rng(Stream.PILOT, 1))]
 
     def _own_posterior(self, setup: Setup) -> xr.Dataset:
         if not isinstance(self.model, pm.Model):

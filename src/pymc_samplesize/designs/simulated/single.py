@@ -18,11 +18,11 @@ from pymc_samplesize.simulation.studies import Studies
 
 def study(studies: Studies, n: int, index: int) -> xr.DataTree:
     block, rng = studies.block(n, index // BLOCK), studies.setup.rng(Stream.STUDY, index)
-    model, simulated = block.model, block.single(index % BLOCK)
+    model, simulated = block.model, next(block.pieces(np.array([index % BLOCK])))
     labelled.refuse_too_many_rows(max(sized.rows for sized in model.terms))
     truth = {name: x[[index % BLOCK]] for name, x in block.theta.items()}
     data, form = simulated.job.data, simulated.form
-    if simulated.share < 1:
+    if simulated.is_thinned:
         data, form = simulate(model, truth, Compression(), rng)[0], Compression()
     z, method = draws_of(data.take(slice(1)), block.ladder.model, simulated.job.start[:1], rng)
     z, parameters = z[:, : labelled.DRAWS], model.functions.parameters
@@ -61,7 +61,7 @@ def study(studies: Studies, n: int, index: int) -> xr.DataTree:
         constants=constants,
         predictive=predictive,
         truth={name: x[0] for name, x in truth.items()},
-        attrs={"n": n, "dataset": index, "method": method, "rows_drawn_afresh": int(simulated.share < 1)},
+        attrs={"n": n, "dataset": index, "method": method, "rows_drawn_afresh": int(simulated.is_thinned)},
         dims=parameters.dims,
         coords=parameters.coords,
     )

@@ -45,7 +45,7 @@ class SimulatedSolution(Solution):
         if found:
             self._binding = self._near = max(found, key=lambda each: each.root.n)
             root = self._binding.root
-            is_close = abs(n - root.n) <= max(1, 0.05 * n) and (len(criteria) == 1 or n > 50)
+            is_close = abs(n - root.crossing) <= max(1, 0.05 * n) and (len(criteria) == 1 or n > 50)
             if not is_close or (len(self.point) > 1 and not solver.setup.parameters_grow):
                 self._near = self.solver.planner.measure(self._binding.criterion, n, progress, criteria)
             shift = 1 if len(self.point) == 1 else n / root.n
@@ -65,8 +65,8 @@ class SimulatedSolution(Solution):
             raise ValueError(f"The model function has several sizes. Say what each costs, as with cost={{{example}}}.")
         if request.budget is not None:
             return [], self.costing.most(name, {}, request.budget, request.max_n)
-        found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, progress)
-        if (n := round_up(max(each.root.n for each in found), step)) > request.max_n:
+        found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, progress, step)
+        if (n := max(each.root.n for each in found)) > request.max_n:
             raise advice.no_multiple(step, n, request.max_n)
         return found, n
 
@@ -91,6 +91,7 @@ class SimulatedSolution(Solution):
                     int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
                 ],
                 "sizes": dict(model.sizes),
+                "growth": setup.growth.in_words,
                 "arms": {
                     name: x for name, (x, _) in enrolment.items() if len(enrolment) > 1 and name not in model.sizes
                 },

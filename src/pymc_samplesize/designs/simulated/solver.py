@@ -71,7 +71,7 @@ class SimulatedSolver(Solver):
 
     def check_that_it_simulates(self) -> None:
         setup = self.setup
-        model = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.proportional else setup.growth.first
+        model = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.is_steady else setup.growth.first
         rng = setup.rng(Stream.TRIAL_RUN)
         theta = setup.prior(model).draw(2, rng)
         names = listed([name for sized in model.terms for name in sized.term.names])

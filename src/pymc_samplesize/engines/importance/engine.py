@@ -11,6 +11,7 @@ from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import MANY
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.modes import MultiStartSampler
+from pymc_samplesize.engines.importance.ridge import RidgeSampler
 from pymc_samplesize.engines.importance.sampler import (
     CAREFUL,
     LEAN,
@@ -21,9 +22,10 @@ from pymc_samplesize.engines.importance.sampler import (
     ImportanceSampler,
     Stage,
 )
+from pymc_samplesize.engines.newton import find_modes
 from pymc_samplesize.engines.starts import Starts
 
-BUDGET = Budget(first_look=256, least=1024, most=200_000, usual=4096, located=4)
+BUDGET = Budget(first_look=256, least=1024, most=200_000, usual=4096, audited=128, located=4)
 _GAUSSIAN = "the posteriors are close to Gaussian"
 _SKEWED = "the posteriors are skewed, but importance sampling with more points fits them"
 
@@ -42,7 +44,8 @@ class ImportanceEngine(Engine):
     name = NAME
     description = "importance sampling"
     budget = BUDGET
-    auditor: ClassVar[str | None] = "thorough"
+    fallback: ClassVar[str | None] = "ridge"
+    auditor: ClassVar[str | None] = "ridge"
     successor = "several_modes"
     stages: Sequence[Stage]
 
@@ -107,14 +110,35 @@ class Careful(ImportanceEngine):
 
 
 class Thorough(ImportanceEngine):
-    method, stages, auditor, last_resort = "thorough", THOROUGH, None, True
+    method, stages, last_resort = "thorough", THOROUGH, True
 
     def suits(self, trial: Trial) -> str | None:
         return _SKEWED if self._tried(trial) else None
 
 
+class Ridge(ImportanceEngine):
+    method, fallback, auditor = "ridge", "long_chains", None
+    budget = Budget(first_look=256, least=1024, most=50_000, usual=4096)
+    reaches_tails = True
+
+    def fit(self, job: FitJob) -> Fits:
+        density = self.model.need_density()
+        gaussians, _, converged = find_modes(density, job.data, job.start)
+        return RidgeSampler(density, self.target).weigh(job, gaussians, np.flatnonzero(converged))
+
+    def serves(self) -> bool:
+        """The funnel of group effects can hide from it, as it lies across the ridge."""
+        return not self.model.functions.latent.effects
+
+    def suits(self, trial: Trial) -> str | None:
+        if self.serves() and trial.fits(self.method, 16).ok.mean() >= tuning.LEAST_PASSING:
+            return "the posteriors have heavy or skewed tails, which it follows"
+        return None
+
+
 class SeveralModes(ImportanceEngine):
     method, auditor, successor, on_demand = "several_modes", None, "long_chains", True
+    fallback = "long_chains"
     # A chain stays in one mode, so it cannot vouch for a posterior known to have several.
     trusts_fallback = False
 

@@ -27,14 +27,19 @@ def standard_points(keys: np.ndarray, stream: int, count: int, size: int) -> np.
     return np.concatenate([half, -half], axis=2).reshape(len(keys), count, size)
 
 
+def heavy_tailed(normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standard Normal points with their tails stretched, and their log density up to a constant."""
+    stretch = _TAILS * (4 / max(normal.shape[2], 4)) ** 0.25
+    points = np.sinh(stretch * normal) / stretch
+    return points, -(normal**2 + np.log1p((stretch * points) ** 2)).sum(axis=2) / 2
+
+
 class WeightedPoints:
     """Weighted points. The same points weighted toward the Gaussian serve as a control variate."""
 
     def __init__(self, gaussians: Gaussians, normal: np.ndarray, log_density: Callable, skewness: np.ndarray) -> None:
-        stretch = _TAILS * min(1, (4 / normal.shape[2]) ** 0.25)
         self.gaussians = gaussians
-        self.standard = np.sinh(stretch * normal) / stretch
-        proposal = -(normal**2 + np.log1p((stretch * self.standard) ** 2)).sum(axis=2) / 2
+        self.standard, proposal = heavy_tailed(normal)
         if skewness.any():
             self.standard, log_jacobian = _with_longer_tails(self.standard, gaussians.root, skewness)
             proposal -= log_jacobian
@@ -42,8 +47,8 @@ class WeightedPoints:
         values = log_density(self.points)
         self.broken = np.isnan(values).mean(axis=1) > 0.02
         self.log_weights = np.where(values < np.inf, values, -np.inf) - proposal
-        self.weights, total = _normalised(self.log_weights)
-        self.control, control_total = _normalised(-(self.standard**2).sum(axis=2) / 2 - proposal)
+        self.weights, total = normalised(self.log_weights)
+        self.control, control_total = normalised(-(self.standard**2).sum(axis=2) / 2 - proposal)
         self.log_evidence = total - control_total + gaussians.log_volume
         self.ess = 1 / (self.weights**2).sum(axis=1)
 
@@ -61,7 +66,7 @@ class WeightedPoints:
         size = self.standard.shape[2]
         if size > MANY:
             return self._refitted_beyond_noise()
-        weights = np.where(self.ess[:, None] > 10 * size, self.weights, _normalised(self.log_weights / 2)[0])
+        weights = np.where(self.ess[:, None] > 10 * size, self.weights, normalised(self.log_weights / 2)[0])
         weights = np.where(np.isfinite(weights).all(axis=1, keepdims=True), weights, self.control)
         trust = 1 / (1 + 2 * size * (weights**2).sum(axis=1))
         mean = np.einsum("bp,bpi->bi", weights, self.standard)
@@ -101,7 +106,7 @@ def _with_longer_tails(standard: np.ndarray, root: np.ndarray, skewness: np.ndar
     return moved, np.log1p(2 * np.abs(skewness) * reach * expit(beyond)).sum(axis=2)
 
 
-def _normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     top = log_weights.max(axis=1, keepdims=True)
     weights = np.exp(log_weights - top)
     total = weights.sum(axis=1, keepdims=True)

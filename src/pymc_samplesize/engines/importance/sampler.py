@@ -45,7 +45,7 @@ _MOST_PROBED = 3
 _MOST_VALUES = 2**20
 
 
-def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+def moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """The mean, variance, skewness and kurtosis from each half of the points and then from all, along axis 1."""
     halves = weights.reshape(len(weights), 2, 1, -1)
     values = values.reshape(len(values), 2, -1, values.shape[2])
@@ -58,7 +58,7 @@ def _moments(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     return mean, variance, skewness, (fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))) / variance**2
 
 
-def _jackknifed(estimates: np.ndarray) -> np.ndarray:
+def jackknifed(estimates: np.ndarray) -> np.ndarray:
     """Pseudo-values of the two halves, whose mean is free of the bias of order 1/points."""
     return 2 * estimates[:, 2:] - estimates[:, :2]
 
@@ -133,14 +133,14 @@ class ImportanceSampler:
         spread = np.linalg.norm(slopes, axis=1, keepdims=True)
         # Where the target is level at the mode, any direction serves as the control.
         line = sample.standard @ np.where((spread > 0) & (spread < np.inf), slopes / spread, size**-0.5)
-        means, variances, *shape = _moments(sample.weights, values)
-        line_means, line_variances, *line_shape = _moments(sample.control, line)
+        means, variances, *shape = moments(sample.weights, values)
+        line_means, line_variances, *line_shape = moments(sample.control, line)
         variance, line_variance = variances[:, 2:], line_variances[:, 2:]
         squares, line_squares = (values - means[:, 2:]) ** 2, (line - line_means[:, 2:]) ** 2
         scale = variances / line_variances
 
         fits = job.blank(NAME)
-        halves = centre + _jackknifed(means - np.sqrt(scale) * line_means), _jackknifed(scale)
+        halves = centre + jackknifed(means - np.sqrt(scale) * line_means), jackknifed(scale)
         fits.set_from_halves(*halves)
         fits.ess, fits.log_evidence = sample.ess, sample.log_evidence
         influence = sample.weights[..., None] * (1 + np.where(variance > 0, squares / variance, 1)) / 2
@@ -148,7 +148,7 @@ class ImportanceSampler:
         if stage.limit is None:
             fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
             fits.quantiles = quantiles.of_points(values + centre - fits.mean[:, None], sample.weights, fits.ess)
-            fits.take_expectations(job, _in_halves(values + centre), _in_halves(sample.weights))
+            fits.take_expectations(job, in_halves(values + centre), in_halves(sample.weights))
             fits.ok &= fits.ess >= tuning.LEAST_ESS
             largest = influence.max(axis=2)
             fits.pareto_k[fits.ok] = [_pareto_k(each) for each in largest[fits.ok]]
@@ -169,13 +169,13 @@ class ImportanceSampler:
 
     def _take_with_control(self, fits: Fits, job: FitJob, sample: WeightedPoints, values: np.ndarray) -> None:
         """Many draws of the Gaussian, which cost no density, and the points only for how the posterior differs."""
-        cheap = _in_halves(self.target(sample.gaussians.at(standard_points(job.keys, 99, 512, self.density.size))))
-        weights, control = (x / x.sum(axis=2, keepdims=True) for x in map(_in_halves, (sample.weights, sample.control)))
+        cheap = in_halves(self.target(sample.gaussians.at(standard_points(job.keys, 99, 512, self.density.size))))
+        weights, control = (x / x.sum(axis=2, keepdims=True) for x in map(in_halves, (sample.weights, sample.control)))
         weights = np.concatenate([weights - control, np.full(cheap.shape[:3], 1 / cheap.shape[2])], axis=2)
-        fits.take_expectations(job, np.concatenate([_in_halves(values), cheap], axis=2), weights)
+        fits.take_expectations(job, np.concatenate([in_halves(values), cheap], axis=2), weights)
 
 
-def _in_halves(x: np.ndarray) -> np.ndarray:
+def in_halves(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), 2, -1, *x.shape[2:])
 
 

@@ -26,6 +26,7 @@ class ShortChains(Engine):
 
     name, method, description = "hmc", "short_chains", "Hamiltonian Monte Carlo"
     budget = Budget(first_look=256, least=768, most=40_000, usual=1024)
+    auditor = "long_chains"
     keeps_doubtful = lasts = True
     warm_up, draws, length = 20, 80, 1.2
 
@@ -109,7 +110,8 @@ class ShortChains(Engine):
 
 
 class LongChains(ShortChains):
-    method, fallback, successor = "long_chains", "pymc", "pymc"
+    method = "long_chains"
+    fallback = auditor = successor = "pymc"
     warm_up, draws, length = 100, 400, 2.2
 
 

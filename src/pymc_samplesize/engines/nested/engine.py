@@ -15,6 +15,7 @@ from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.engine import BUDGET, typical_roughness
+from pymc_samplesize.engines.importance.ridge import RidgeSampler
 from pymc_samplesize.engines.importance.sampler import (
     CLOSE_EACH,
     MORE_POINTS,
@@ -25,7 +26,7 @@ from pymc_samplesize.engines.importance.sampler import (
     Stage,
 )
 from pymc_samplesize.engines.nested.integral import LANES, Integral, group_effects
-from pymc_samplesize.engines.newton import Gaussians, find_modes
+from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes
 
 _NODES = (1, 3, 5, 9, 17, 33)
 _MOST_VALUES = 2**17
@@ -100,8 +101,8 @@ def _integral(model: CompiledModel) -> Integral | None:
 class NestedEngine(Engine):
     name = NAME
     description = "importance sampling"
-    budget = BUDGET
-    auditor: ClassVar[str | None] = "nested_thorough"
+    budget = replace(BUDGET, audited=32)
+    auditor: ClassVar[str | None] = "nested_ridge"
     # The whole posterior compiles once for all sizes, unless each size has its own parameters.
     for_groups = True
     stages: Sequence[Stage]
@@ -129,7 +130,10 @@ class NestedEngine(Engine):
         job.tick()
         if converged.any():
             converged[marginal.choose_nodes(gaussians, np.flatnonzero(converged))] = False
-        return ImportanceSampler(marginal, self._target, self.stages).weigh(job, gaussians, np.flatnonzero(converged))
+        return self._sampler(marginal).weigh(job, gaussians, np.flatnonzero(converged))
+
+    def _sampler(self, marginal: LogDensity) -> ImportanceSampler | RidgeSampler:
+        return ImportanceSampler(marginal, self._target, self.stages)
 
     def suits(self, trial: Trial) -> str | None:
         try:
@@ -181,4 +185,11 @@ class Nested(NestedEngine):
 
 
 class NestedThorough(NestedEngine):
-    method, stages, auditor = "nested_thorough", THOROUGH, None
+    method, stages = "nested_thorough", THOROUGH
+
+
+class NestedRidge(NestedEngine):
+    method, auditor, reaches_tails, on_demand = "nested_ridge", None, True, True
+
+    def _sampler(self, marginal: LogDensity) -> RidgeSampler:
+        return RidgeSampler(marginal, self._target)

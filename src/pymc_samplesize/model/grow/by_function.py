@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ import pymc as pm
 
 from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import Dropout, in_arms
+from pymc_samplesize.data.row_sampling import CountedRows
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError, SizeRefused, reraise_if_ours
 from pymc_samplesize.model.grow.growers import size_of
+from pymc_samplesize.model.grow.options import roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -24,6 +26,7 @@ from pymc_samplesize.model.read.observed import (
     linked,
     read_observed,
     refuse_bounds_from_outcomes,
+    refuse_unexplained,
     trials_of,
 )
 from pymc_samplesize.model.read.parameters import Parameters
@@ -48,9 +51,11 @@ class FunctionGrowth:
         From the sizes and the frozen model to each row's arm.
     collected : dict
         The rows of each observed variable that a pilot has already given.
+    in_hand, fixed : sequence of str
+        ``Design``'s ``collected`` and ``fixed``. The second is None where nothing can fail to grow unnoticed.
     """
 
-    proportional = False
+    proportional = is_steady = False
 
     def __init__(
         self,
@@ -66,17 +71,47 @@ class FunctionGrowth:
         dropout: Any = None,
         collected: Mapping[str, int] | None = None,
         as_observed: bool = False,
+        in_hand: Sequence[str] = (),
+        fixed: Sequence[str] | None = None,
     ) -> None:
         self._build, self._target, self._coords, self._unit = build, target, coords, unit
         self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
         self._arms, self._dropout = arms, Dropout(dropout)
         self._known_functions: list[ModelFunctions] = []
-        self._models = lru_cache(maxsize=12)(self._read)
+        self._models, self._has_settled = lru_cache(maxsize=12)(self._read), cache(self._settles)
         self.notes: list[str] = []
         self.local, self.fresh = local, () if collected else local
         self.axes: Mapping[str, float] = dict(ray.point)
         self.rows_in_groups: str | None = None
+        self._in_hand, self._largest = in_hand, tuning.LARGEST_BUILT
+        self.in_words = "the model function builds each study"
         self._follow(ray)
+        if fixed is not None:
+            self._check_roles(self._frozen.observed_named(fixed, "fixed"))
+
+    def _check_roles(self, fixed: Sequence[str]) -> None:
+        first, frozen = self.first, self._frozen
+        if len(first.terms) > 1 or fixed:
+            later = self._built(2 * first.n).terms
+            held = [name for a, b in zip(first.terms, later, strict=False) if _is_same(a, b) for name in a.term.names]
+            refuse_unexplained(held, fixed)
+        self.in_words = "; ".join([self.in_words, *roles_in_words(frozen, fixed)])
+
+    def literal(self) -> "FunctionGrowth":
+        other = copy.copy(self)
+        other._largest = tuning.MOST_BUILT
+        return other
+
+    def is_literal(self, n: int) -> bool:
+        return (
+            n <= self._largest
+            or all(sized.term.whole for sized in self.first.terms)
+            or not self._has_settled(self._largest)
+        )
+
+    def _settles(self, size: int) -> bool:
+        half, largest = self._built(_in_blocks(size // 2)), self._built(_in_blocks(size))
+        return half.functions is largest.functions and all(map(_settled, half.terms, largest.terms))
 
     def _follow(self, ray: Ray) -> None:
         self._ray, self.counted = ray, ray.counted
@@ -96,15 +131,15 @@ class FunctionGrowth:
 
     def at(self, n: int) -> SizedModel:
         self._refuse_if_too_large(n)
-        if n <= tuning.LARGEST_BUILT or all(sized.term.whole for sized in self.first.terms):
+        if self.is_literal(n):
+            if n > tuning.MOST_BUILT and not all(sized.term.whole for sized in self.first.terms):
+                raise SizeRefused(
+                    f"The model function's covariates or priors keep changing with n, and a study of n = {n:,} is too "
+                    f"large to build. The limit is {tuning.MOST_BUILT:,}."
+                )
             return self._built(n)
-        half, largest = self._built(tuning.LARGEST_BUILT // 2), self._built(tuning.LARGEST_BUILT)
+        half, largest = self._built(_in_blocks(self._largest // 2)), self._built(_in_blocks(self._largest))
         pairs = list(zip(half.terms, largest.terms, strict=True))
-        if half.functions is not largest.functions or not all(_settled(*pair) for pair in pairs):
-            raise SizeRefused(
-                f"The model function's covariates or priors still change at n = {tuning.LARGEST_BUILT:,}, so a study "
-                f"of n = {n:,} cannot be made from its rows, and is too large to build."
-            )
         scales = [n / largest.n if large.rows > small.rows else 1 for small, large in pairs]
         terms = [
             SizedTerm(sized.term, sized.source, round(sized.rows * scale))
@@ -137,10 +172,10 @@ class FunctionGrowth:
             raise SizeRefused(f"The model function failed at {where}: {error!r}") from error
         if not isinstance(model, pm.Model):
             raise TypeError(f"The model function must return a pm.Model, not {type(model).__name__}.")
-        frozen = FrozenModel(model)
+        self._frozen = frozen = FrozenModel(model, collected=self._in_hand)
         check_model(frozen)
         parameters = Parameters(frozen)
-        observed, _ = read_observed(frozen)
+        observed, _ = read_observed(frozen, as_written=self._as_observed)
         for each in () if self._as_observed else observed:
             refuse_bounds_from_outcomes(each)
         proven = [term for functions in self._known_functions for term in functions.terms if not term.whole]
@@ -190,16 +225,30 @@ def _term(parameters: Parameters, group: list[Observed], proven: Sequence[Likeli
     return term or whole_term(parameters, group, trials)
 
 
+def _in_blocks(n: int) -> int:
+    """A size that most functions with blocks or arms can take."""
+    return n - n % 5040
+
+
+def _is_same(first: SizedTerm, second: SizedTerm) -> bool:
+    if first.term.whole:
+        return second.term.whole and first.term.same_as(second.term)
+    return first.rows == second.rows and all(map(np.array_equal, _columns(first), _columns(second)))
+
+
+def _columns(sized: SizedTerm) -> list[np.ndarray]:
+    return [x[0] for x in sized.source.rows(sized.rows, np.zeros(1, int), np.random.default_rng(0))]
+
+
 def _coupled_values(model: SizedModel) -> int:
     return sum(y.size for sized in model.terms if sized.term.whole for y in sized.term.template_outcomes)
 
 
 def _settled(small: SizedTerm, large: SizedTerm) -> bool:
-    """Whether the covariates have the same means and spreads at both sizes."""
-    rng = np.random.default_rng(0)
-    for a, b in zip(small.source.rows(small.rows, 1, rng), large.source.rows(large.rows, 1, rng), strict=True):
-        a, b = (np.nan_to_num(x[0].astype(float), posinf=0, neginf=0) for x in (a, b))
+    """Whether the covariates have the same means and spreads at both sizes, and no level so rare that luck matters."""
+    for a, b in zip(_columns(small), _columns(large), strict=True):
+        a, b = (np.nan_to_num(x.astype(float), posinf=0, neginf=0) for x in (a, b))
         change = abs(a.mean(0) - b.mean(0)) + abs(a.std(0) - b.std(0))
-        if (change > 0.05 * b.std(0)).any():
+        if (change > 0.02 * b.std(0)).any() or CountedRows.of([b], len(b)).rarity.min() < 5000:
             return False
     return True

@@ -10,17 +10,18 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from pymc_samplesize.data.row_sampling import as_matrix, row_codes
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import Formula, fold
 from pymc_samplesize.model.graph.tools import is_array
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
-from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
+from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
 from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.observed import read_observed
 from pymc_samplesize.model.read.parameters import Parameters
-from pymc_samplesize.model.read.targets import Target, resolve_name
+from pymc_samplesize.model.read.targets import Target
 from pymc_samplesize.sizes import GROUP_SIZE, Point
 from pymc_samplesize.wording import listed
 
@@ -31,7 +32,7 @@ def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> di
     """The free variables that ``grow`` lengthens, and along which axis."""
     model = frozen.model
     if grow is None:
-        grow = next(iter(model.named_vars_to_dims.get(model.observed_RVs[0].name) or ()), None)
+        grow = next(iter(model.named_vars_to_dims.get(frozen.observed[0].name) or ()), None)
     if not isinstance(grow, str):
         return {}
     if grow not in model.dim_lengths and (name := resolve_name(grow, list(frozen.theta))) and frozen.theta[name].ndim:
@@ -65,8 +66,14 @@ class GroupBuilder:
         self._observed, _ = read_observed(frozen)
         self._priors = dict(zip(parameters.names, fold(list(parameters.priors.values()))[0], strict=True))
         self._target = target.elements
-        self._potentials = fold(frozen.copy(frozen.model.potentials))[0]
+        self._potentials = fold([frozen.factor(x) for x in frozen.potentials])[0]
         rvs = [each.rv for each in self._observed]
+        if shared := [x for x in frozen.collected if set(parameters.in_potentials[x.name]) & set(local)]:
+            raise ModelError(
+                f"'{shared[0].name}' is collected, but depends on the groups that grow. Give the groups in hand "
+                "effects "
+                "of their own, or use Design.from_pilot to add groups to those that the model holds."
+            )
         self._members = LatentStructure(parameters, rvs).memberships(list(local), self.groups)
         self._constants = value_constants([*rvs, *(self._priors[name] for name in local), self._target])
         self._table = self._describe_groups()
@@ -93,6 +100,10 @@ class GroupBuilder:
         names = [each.name for each in self._observed if each.values.shape[:1] == tuple(lengths)]
         return (names[0], lengths.pop() / self.groups) if len(lengths) == 1 and names else None
 
+    @property
+    def held(self) -> list[str]:
+        return [each.name for each in self._observed if self._growing_axis(each.values.shape) is None]
+
     def collected(self) -> dict[str, np.ndarray]:
         """The pilot's observed values, which come first in every study."""
         return {each.name: self._taken(each.values, _Chosen(self._own)) for each in self._observed if len(self._own)}
@@ -106,16 +117,26 @@ class GroupBuilder:
         return next((axis for axis, length in enumerate(shape) if self._rows_of(length) is not None), None)
 
     def _describe_groups(self) -> RowTable:
-        """Each group's size and mean covariates, so that arms and sizes keep their shares."""
+        """Features of each group whose shares must be kept: its size, its mean covariates, and its pattern.
+
+        The pattern tells counterbalanced lists apart, which have the same means. No two groups count as equal, so a
+        study as large as the model has just the model's groups.
+        """
         columns = [np.bincount(members, minlength=self.groups) for members in self._members.values()]
+        by_length: dict[int, list[np.ndarray]] = {}
         for constant in self._constants:
             if constant not in self._members and (axis := self._growing_axis(constant.data.shape)) is not None:
-                rows = np.nan_to_num(np.moveaxis(constant.data, axis, 0).astype(float), posinf=0, neginf=0)
-                members = self._rows_of(len(rows))
-                belongs = np.arange(self.groups)[:, None] == members
-                means = belongs @ rows.reshape(len(rows), -1) / belongs.sum(axis=1, keepdims=True).clip(1)
-                columns.append(means.round(9))
-        return RowTable(columns, self.groups)
+                length = constant.data.shape[axis]
+                by_length.setdefault(length, []).append(as_matrix([np.moveaxis(constant.data, axis, 0)], length))
+        for length, blocks in by_length.items():
+            rows, members = np.concatenate(blocks, axis=1), np.asarray(self._rows_of(length))
+            sizes = np.bincount(members, minlength=self.groups).clip(1)
+            columns += [(np.bincount(members, x, self.groups) / sizes).round(9) for x in rows.T]
+            # A column that numbers something within the groups, such as classes in schools, is no part of a pattern.
+            shared = rows[:, [len(np.unique(x)) <= max(2 * sizes.max(), 12) for x in rows.T]]
+            marks = np.random.default_rng(0).integers(2**20, size=length)[row_codes(shared)]
+            columns.append(np.unique(np.bincount(members, marks, self.groups), return_inverse=True)[1])
+        return RowTable(columns, self.groups, all_distinct=True)
 
     def _entries(self, length: int, chosen: _Chosen) -> tuple[np.ndarray, np.ndarray]:
         """The template's entries that the chosen groups bring, and the new group of each."""
@@ -187,8 +208,10 @@ class GroupBuilder:
                     axis or 0,
                 )
                 known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, chosen))
-            for potential, graph in zip(self._frozen.model.potentials, self._potentials, strict=True):
-                pm.Potential(potential.name, resize([graph], known, lengths)[0])
+            for potential, graph in zip(self._frozen.potentials, self._potentials, strict=True):
+                pm.Potential(
+                    potential.name, resize([graph], known, {} if potential in self._frozen.collected else lengths)[0]
+                )
             pm.Deterministic(TARGET, resize([self._target], new | known, lengths)[0])
         return model
 
@@ -210,11 +233,40 @@ class GroupBuilder:
             raise self._refusal() from error
         if not (np.isfinite(density) and np.isclose(density, new_density, rtol=1e-8)):
             raise self._refusal()
+        if not self._reproduces_design():
+            raise self._refusal()
         if not np.allclose(target, new_target, rtol=1e-8):
             raise ModelError(
                 f"The target depends on particular elements of {listed(list(self._local))}, whose groups are the "
                 "ones being added. Choose a target that all groups share, or grow the rows of the present groups."
             )
+
+    def _reproduces_design(self) -> bool:
+        """At twice its own size, the grown model must have the likelihood of two copies of the template.
+
+        All groups get the same effects for this, so that it does not matter which is which.
+        """
+        probe = {name: values[2] for name, values in self._parameters.probes.items()}
+
+        def log_likelihood(frozen: FrozenModel, groups: int) -> float:
+            theta = probe | {name: probe[name].take(np.zeros(groups, int), axis) for name, axis in self._local.items()}
+            observed = read_observed(frozen, as_written=True)[0]
+            terms = [
+                pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed if each.name not in self.held
+            ]
+            formula = Formula(
+                [*frozen.theta.values(), *(each.stand_in for each in observed)], stable_density([pt.add(*terms, 0.0)])
+            )
+            return float(formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))[0])
+
+        twice = self._build(_Chosen(self._table.arrivals(2 * self.groups)))
+        return bool(
+            np.isclose(
+                log_likelihood(FrozenModel(twice), 2 * self.groups),
+                2 * log_likelihood(self._frozen, self.groups),
+                rtol=1e-8,
+            )
+        )
 
     def _refusal(self) -> ModelError:
         return ModelError(
@@ -226,7 +278,7 @@ class GroupBuilder:
 def _evaluate(frozen: FrozenModel, theta: dict[str, np.ndarray], target: Variable) -> list[np.ndarray]:
     """The joint log density at the model's own observed values, and the target."""
     terms = [pm.logp(frozen.distribution(name), x, warn_rvs=False).sum() for name, x in frozen.theta.items()]
-    observed, _ = read_observed(frozen)
+    observed, _ = read_observed(frozen, as_written=True)
     terms += [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
     inputs = [*frozen.theta.values(), *(each.stand_in for each in observed)]
     formula = Formula(inputs, [*stable_density([pt.add(*terms)]), target])

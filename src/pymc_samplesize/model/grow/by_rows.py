@@ -12,13 +12,14 @@ from pytensor.graph.traversal import ancestors
 from pymc_samplesize.data.arms import Dropout, arm_labels
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, SizeRefused
 from pymc_samplesize.model.graph.tools import among, is_array
 from pymc_samplesize.model.grow.censoring import Censoring
-from pymc_samplesize.model.grow.covariates import ColumnMap, given_data
+from pymc_samplesize.model.grow.covariates import ColumnMap, first_that_works, given_data
 from pymc_samplesize.model.grow.growers import Counts, Held, Rows
+from pymc_samplesize.model.grow.options import GrowthOptions, roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel
-from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.observed import (
     as_one_row,
@@ -26,10 +27,11 @@ from pymc_samplesize.model.read.observed import (
     linked,
     read_observed,
     refuse_bounds_from_outcomes,
+    refuse_unexplained,
     trials_of,
 )
 from pymc_samplesize.model.read.parameters import Parameters
-from pymc_samplesize.model.read.targets import Target, resolve_name
+from pymc_samplesize.model.read.targets import Target
 from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
 from pymc_samplesize.sizes import Ray
 from pymc_samplesize.wording import listed
@@ -50,20 +52,30 @@ class TemplateGrowth:
         frozen: FrozenModel,
         parameters: Parameters,
         target: Target,
-        grow: str | Sequence[str] | None,
-        covariates: Any,
-        censoring: Any,
-        arms: Any = None,
-        dropout: Any = None,
-        after_pilot: bool = False,
+        options: GrowthOptions,
+        entropy: int,
     ) -> None:
-        self.frozen, self._parameters, self._covariates = frozen, parameters, covariates
+        grow, covariates, censoring, arms, after_pilot = (
+            options.grow,
+            options.covariates,
+            options.censoring,
+            options.arms,
+            options.after_pilot,
+        )
+        self.frozen, self._parameters, self._covariates, self._entropy = frozen, parameters, covariates, entropy
+        self._fixed, self._unused = frozen.observed_named(options.fixed, "fixed"), list[str]()
         self.notes: list[str] = []
         self._censoring = None if censoring is None else Censoring(frozen, censoring)
         bounds = self._censoring.bounds if self._censoring else {}
         observed, self.sources = read_observed(frozen, bounds)
-        example = covariates(8, np.random.default_rng(0)) if callable(covariates) else covariates
-        self._table = {} if covariates is None else given_data(frozen, example)
+        self._table: dict[str, np.ndarray] = {}
+        first = 0
+        if callable(covariates):
+            first, self._table = first_that_works(
+                lambda n: self._drawn(n, np.random.default_rng(0), self._unused), "covariates"
+            )
+        elif covariates is not None:
+            self._table = given_data(frozen, covariates, self._unused)
         self._drawn_bounds = [bound for bound in bounds.values() if bound.name]
         self._given = [*(frozen.data[name] for name in self._table), *self._drawn_bounds]
 
@@ -78,16 +90,22 @@ class TemplateGrowth:
             raise ModelError(f"arms has {len(self._labels):,} labels, and no growing variable has as many rows.")  # type: ignore[arg-type]
         self.axes: Mapping[str, float] = {name: size for grower in growing for name, size in grower.axes.items()}
         self.counted, self.unit = tuple(growing[0].axes), "more " * after_pilot + growing[0].unit
-        kept = Dropout(dropout).kept(list(self.axes))
+        kept = Dropout(options.dropout).kept(list(self.axes))
         for grower in growing:
             grower.lose({name: kept[name] for name in grower.axes})
+        held = [name for grower in self._growers if grower not in growing for name in grower.term.names]
         # After a pilot, what does not grow has been observed already, and is part of the prior.
-        self._growers = [grower for grower in self._growers if grower in growing or not after_pilot]
+        refuse_unexplained([name for name in held if name in self._fixed or not after_pilot], self._fixed)
+        self._growers = [x for x in self._growers if x in growing or set(x.term.names) & set(self._fixed)]
+        self.is_steady = not (callable(covariates) or self._drawn_bounds)
+        self.in_words = self._in_words(growing)
         self._size = sum(growing[0].axes.values())
         self._ray: Ray | None = None
         self.functions = ModelFunctions(parameters, target, [grower.term for grower in self._growers])
         self._check_covariates_are_used()
-        self.first = self.at(max(1, round(self._size)))
+        if unused := [name for name in dict.fromkeys(self._unused) if name not in frozen.model.named_vars]:
+            self.notes.append(f"covariates has {listed(unused)}, which the model does not use.")
+        self.first = self.at(max(1, round(self._size)) if self.is_steady else max(first, 120))
 
     def at(self, n: int) -> SizedModel:
         scales = dict.fromkeys(self.axes, n / self._size)
@@ -96,6 +114,30 @@ class TemplateGrowth:
         sized = [grower.at(scales) for grower in self._growers]
         sizes = {name: size for _, each in sized for name, size in each.items()}
         return SizedModel(n, self.functions, [term for term, _ in sized], sizes)
+
+    def _in_words(self, growing: Sequence[Rows | Counts]) -> str:
+        def rows_of(grower: Rows | Counts) -> str:
+            if isinstance(grower, Counts):
+                return f"the {grower.unit} are scaled up in their present shares"
+            if not any(among(self._given, [self.sources[x]]) for x, _ in grower.term.origins) or not self._table:
+                count = grower.term.template_rows
+                return "the model's one row is repeated" if count == 1 else f"the model's {count:,} rows are reused"
+            if callable(self._covariates):
+                return "the covariates function gives each study its rows"
+            return f"the {len(next(iter(self._table.values()))):,} rows of covariates are reused"
+
+        words = list(dict.fromkeys(map(rows_of, growing)))
+        if self._drawn_bounds:
+            words.append("each study has its own censoring bounds")
+        if linked_names := [listed(x.term.names) for x in growing if len(x.term.names) > 1]:
+            words.append(f"{linked_names[0]} are simulated together")
+        return "; ".join(words + roles_in_words(self.frozen, self._fixed))
+
+    def is_literal(self, n: int) -> bool:
+        return True
+
+    def literal(self) -> "TemplateGrowth":
+        return self
 
     def along(self, ray: Ray) -> "TemplateGrowth":
         other = copy.copy(self)
@@ -114,6 +156,8 @@ class TemplateGrowth:
     def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> Rows | Counts | Held:
         model, first = self.frozen.model, group[0]
         trials = trials_of(first, asked_for=grow == "trials")
+        if set(self._fixed) & {each.name for each in group} and not isinstance(grow, list | tuple):
+            return Held(whole_term(self._parameters, group))
         if not self._censoring:
             for each in group:
                 refuse_bounds_from_outcomes(each)
@@ -142,7 +186,7 @@ class TemplateGrowth:
         return Held(term) if trials is None else Counts(term, trials, {}, f"trials of {first.name}{per}", self._labels)
 
     def _named(self, grow: str | Sequence[str]) -> list[str]:
-        observed = [rv.name for rv in self.frozen.model.observed_RVs]
+        observed = [rv.name for rv in self.frozen.observed]
         wanted = grow if isinstance(grow, list | tuple) else [grow]
         names = [resolve_name(each, observed) for each in wanted]
         if not names or None in names:
@@ -153,7 +197,7 @@ class TemplateGrowth:
         model = self.frozen.model
         return (
             f"Name a dim {list(model.dim_lengths)}, a pm.Data of counts {list(self.frozen.data)}, or a list of "
-            f"observed variables {[rv.name for rv in model.observed_RVs]}."
+            f"observed variables {[rv.name for rv in self.frozen.observed]}."
         )
 
     def _refuse_rows_or_trials(self, observed: Observed, trials: Variable) -> None:
@@ -201,23 +245,36 @@ class TemplateGrowth:
         columns = ColumnMap(term, self.sources, self._given)
         if self._table and columns.kept:
             kept = ", ".join(leaf.name or "a constant array" for leaf in columns.kept)
+            if self._unused and (named := [leaf.name for leaf in columns.kept if leaf.name]):
+                raise ModelError(
+                    f"covariates has {listed(self._unused)}, which the model does not use, and lacks "
+                    f"{listed(named)}, which "
+                    "it does. Rename the columns, or drop the unused ones to keep the model's own rows for the rest."
+                )
             self.notes.append(f"covariates does not give {kept}, so the model's own rows are reused there.")
         if callable(self._covariates) or self._drawn_bounds:
             draw = self._row_drawer()
-            return RowGenerator(lambda n, rng: columns(draw(n, rng), rng, shuffle=bool(self._table)))
+            return RowGenerator(lambda n, rng: columns(draw(n, rng), rng, shuffle=bool(self._table)), self._entropy)
         made = columns(self._table, None, shuffle=len(next(iter(self._table.values()))) != term.template_rows)
         return RowTable(made, len(made[0]))
+
+    def _drawn(self, n: int, rng: np.random.Generator, unused: list[str] | None = None) -> dict[str, np.ndarray]:
+        values = given_data(self.frozen, self._covariates(n, rng), unused)
+        if (found := len(next(iter(values.values())))) != n:
+            raise SizeRefused(
+                f"The covariates function was asked for {n:,} rows, and gave {found:,}. If it needs whole blocks, "
+                "pass their size to sample_size as multiple_of."
+            )
+        return values
 
     def _row_drawer(self) -> Callable[[int, np.random.Generator], dict[str, np.ndarray]]:
         table = RowTable(list(self._table.values()), len(next(iter(self._table.values()), [0])))
 
         def draw(n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
             if callable(self._covariates):
-                values = given_data(self.frozen, self._covariates(n, rng))
-                if (found := len(next(iter(values.values())))) != n:
-                    raise ModelError(f"The covariates function was asked for {n} rows, and gave {found}.")
+                values = self._drawn(n, rng)
             else:
-                values = {name: x[0] for name, x in zip(self._table, table.rows(n, 1, rng), strict=True)}
+                values = {name: x[0] for name, x in zip(self._table, table.rows(n, np.zeros(1, int), rng), strict=True)}
             return values | (self._censoring.draw(n, rng) if self._censoring else {})
 
         return draw
@@ -225,7 +282,7 @@ class TemplateGrowth:
     def _check_covariates_are_used(self) -> None:
         model = self.frozen.model
         by_row = [self.sources[x] for term in self.functions.terms if not term.whole for x, _ in term.origins]
-        outcomes = self.frozen.copy([model.rvs_to_values[rv] for rv in model.observed_RVs])
+        outcomes = self.frozen.copy([model.rvs_to_values[rv] for rv in self.frozen.observed])
         used = among(self._given, by_row)
         if unused := [x.name for x in self._given if x not in used and not (used and among([x], outcomes))]:
             raise ModelError(

@@ -10,6 +10,7 @@ from pymc.distributions.censored import CensoredRV
 from pymc_samplesize.data.frames import clean_column
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import Formula
+from pymc_samplesize.model.grow.covariates import first_that_works
 from pymc_samplesize.model.read.frozen import FrozenModel
 
 _SIDES = {"lower": -np.inf, "upper": np.inf}
@@ -25,7 +26,7 @@ class Censoring:
     """
 
     def __init__(self, frozen: FrozenModel, spec: Any) -> None:
-        censored = [rv for rv in frozen.model.observed_RVs if isinstance(frozen.copy([rv])[0].owner.op, CensoredRV)]
+        censored = [rv for rv in frozen.observed if isinstance(frozen.copy([rv])[0].owner.op, CensoredRV)]
         if len(censored) != 1:
             raise ModelError(
                 f"censoring replaces the bounds of one observed pm.Censored variable, but the model has "
@@ -35,7 +36,7 @@ class Censoring:
         _, upper = Formula([], frozen.copy(censored)[0].owner.inputs[1:])()
         self._lone_side = "upper" if np.isfinite(upper).any() or np.isinf(_).all() else "lower"
         shape = frozen.observed_values(censored[0]).shape
-        example = self._read(shape[0], np.random.default_rng(0))
+        example = first_that_works(lambda n: self._read(n, np.random.default_rng(0)), "censoring")[1]
         self.bounds = {
             side: pt.constant(np.resize(x, shape), name=f"censoring {side}") if x.ndim else pt.constant(x)
             for side, x in example.items()

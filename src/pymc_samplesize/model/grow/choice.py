@@ -1,8 +1,7 @@
 """Picks the way in which a model grows."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,33 +14,20 @@ from pymc_samplesize.model.graph.tools import rebuild
 from pymc_samplesize.model.grow.by_function import FunctionGrowth
 from pymc_samplesize.model.grow.by_groups import TARGET, GroupBuilder, local_axes
 from pymc_samplesize.model.grow.by_rows import TemplateGrowth
+from pymc_samplesize.model.grow.options import GrowthOptions, roles_in_words
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.latent import LatentStructure
-from pymc_samplesize.model.read.observed import check_model, linked, read_observed
+from pymc_samplesize.model.read.observed import check_model, linked, read_observed, refuse_unexplained
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target, TargetSpec
 from pymc_samplesize.model.read.terms import RowsNotSeparable, whole_term
 from pymc_samplesize.sizes import GROUP_SIZE, Point, Ray
+from pymc_samplesize.wording import listed
 
 # The size at which a function is first built, if it takes one size and if it takes several.
 _FIRST, _FIRST_OF_SEVERAL = 120, 16
-
-
-@dataclass(frozen=True)
-class GrowthOptions:
-    """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected."""
-
-    grow: Any = None
-    covariates: Any = None
-    censoring: Any = None
-    arms: Any = None
-    dropout: Any = None
-    after_pilot: bool = False
-
-    @property
-    def are_defaults(self) -> bool:
-        return all(x is None for x in (self.grow, self.covariates, self.censoring, self.arms, self.dropout))
 
 
 def growth_of(
@@ -49,6 +35,7 @@ def growth_of(
     target: TargetSpec,
     coords: Mapping[str, Any] | None,
     options: GrowthOptions,
+    entropy: int,
     live: Mapping[str, Any] | None = None,
 ) -> tuple[Growth, dict[str, np.ndarray]]:
     """Also gives any of a pilot's observed values that must be put back into each simulated study."""
@@ -56,7 +43,7 @@ def growth_of(
     if not isinstance(model, pm.Model):
         _refuse_options(rows | {"grow": grow}, "A function of n builds each study itself, so put it there")
         return _by_function(model, target, coords, options), {}
-    frozen = FrozenModel(model, live)
+    frozen = FrozenModel(model, live, options.collected)
     check_model(frozen)
     parameters = Parameters(frozen)
     wanted = Target(frozen, parameters, target, coords)
@@ -65,10 +52,10 @@ def growth_of(
         try:
             if options.after_pilot:
                 _add_to_prior(frozen, parameters)
-            return TemplateGrowth(frozen, parameters, wanted, **vars(options)), {}
+            return TemplateGrowth(frozen, parameters, wanted, options, entropy), {}
         except RowsNotSeparable:
             # Perhaps each row has a free variable of its own, which grows with it.
-            shape = frozen.observed_values(model.observed_RVs[0]).shape
+            shape = frozen.observed_values(frozen.observed[0]).shape
             local = latent.of_length(shape[0]) if shape else {}
             if grow is not None or not local:
                 raise
@@ -80,7 +67,7 @@ def growth_of(
 
 def _add_to_prior(frozen: FrozenModel, parameters: Parameters) -> None:
     """The pilot's rows are the same in every study, so their likelihood joins the prior."""
-    for group in linked(read_observed(frozen)[0]):
+    for group in linked(read_observed(frozen, as_written=True)[0]):
         term = whole_term(parameters, group)
         [logp] = rebuild([term.logp], dict(zip(term.outcomes, map(pt.constant, term.template_outcomes), strict=True)))
         parameters.collected += parameters.in_terms_of_z([logp.sum()])
@@ -109,25 +96,26 @@ def _by_function(function: Any, target: TargetSpec, coords: Any, options: Growth
         return function(**point) if len(point) > 1 else function(point["n"])
 
     labels = None if options.arms is None else arms
-    return FunctionGrowth(build, ray, target, coords, arms=labels, dropout=options.dropout)
+    return FunctionGrowth(
+        build, ray, target, coords, arms=labels, dropout=options.dropout, in_hand=options.collected, fixed=options.fixed
+    )
 
 
 def _by_groups(
     frozen: FrozenModel, builder: GroupBuilder, wanted: Target, local: list[str], options: GrowthOptions
 ) -> tuple[Growth, dict[str, np.ndarray]]:
-    observed, arms, collected = frozen.model.observed_RVs[0].name, options.arms, builder.collected()
+    observed, arms, collected = frozen.observed[0].name, options.arms, builder.collected()
     name = (options.grow or observed).removesuffix("__factor_dim")
     if isinstance(arms, str) and arms not in frozen.data:
         raise ModelError(
             f"arms={arms!r} is not among {list(frozen.data)}. Name a pm.Data, or give a label for each row."
         )
-    labels = (
-        None
-        if arms is None
-        else arm_labels(frozen.data[arms].data, arms)
-        if isinstance(arms, str)
-        else arm_labels(arms)
-    )
+    fixed = frozen.observed_named(options.fixed, "fixed")
+    if not options.after_pilot:
+        refuse_unexplained(builder.held, fixed)
+    labels = None
+    if arms is not None:
+        labels = arm_labels(frozen.data[arms].data, arms) if isinstance(arms, str) else arm_labels(arms)
     growth = FunctionGrowth(
         builder,
         Ray(((name, builder.groups if options.grow else min(builder.groups, 60)),), (name,), (name,)),
@@ -140,6 +128,9 @@ def _by_groups(
         dropout=options.dropout,
         collected={key: len(np.atleast_1d(values)) for key, values in collected.items()},
     )
+    kind = "groups" if options.grow else "rows"
+    words = f"the model's {builder.groups:,} {kind} are reused, each time with new values of {listed(local)}"
+    growth.in_words = "; ".join([words, *roles_in_words(frozen, fixed)])
     if rows := builder.rows:
         growth.axes, growth.rows_in_groups = {**growth.axes, GROUP_SIZE: rows[1]}, rows[0]
     return growth, collected
@@ -161,3 +152,20 @@ def pilot_rows(model: SizedModel) -> int:
     terms = [sized.term for sized in model.terms]
     varied = all(len(np.unique(y)) > 1 for term in terms for y in term.template_outcomes)
     return sum(term.template_rows for term in terms) if varied and not any(term.whole for term in terms) else 0
+
+
+def given_collected(model: Any, axes: Mapping[str, float], collected: Sequence[str]) -> ModelFunctions:
+    """The variables that the data in hand bear on, with those data in their prior and nothing else observed."""
+    frozen = FrozenModel(built(model, axes), collected=collected, only_informed=True)
+    if not frozen.free:
+        raise ModelError(f"{listed(collected)} depends on no free variable, so it says nothing. Leave it out.")
+    parameters = Parameters(frozen)
+    return ModelFunctions(parameters, Target(frozen, parameters, lambda _: frozen.free[0].ravel()[0], None), [])
+
+
+def built(model: Any, sizes: Mapping[str, float]) -> pm.Model:
+    """The model itself, or what its function gives at these sizes."""
+    if isinstance(model, pm.Model):
+        return model
+    given = {name: int(size) for name, size in sizes.items()}
+    return model(**given) if len(size_names(model)) > 1 else model(*given.values())

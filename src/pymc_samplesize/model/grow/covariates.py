@@ -1,6 +1,6 @@
 """Covariate rows that come from the user rather than from the template."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,16 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.data.frames import clean_column, columns_of
 from pymc_samplesize.data.table import RowTable
-from pymc_samplesize.errors import ModelError
+from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import is_array, rebuild
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 
 
-def given_data(frozen: FrozenModel, frame: Any) -> dict[str, np.ndarray]:
-    """The columns of ``frame`` that name a ``pm.Data``, checked against it."""
+def given_data(frozen: FrozenModel, frame: Any, unused: list[str] | None = None) -> dict[str, np.ndarray]:
+    """The columns of ``frame`` that name a ``pm.Data``, checked against it. The others are added to ``unused``."""
+    unused = [] if unused is None else unused
     columns = columns_of(frame, "covariates")
     model = frozen.model
     levels = [labels for labels in model.coords.values() if labels]
@@ -38,6 +39,7 @@ def given_data(frozen: FrozenModel, frame: Any) -> dict[str, np.ndarray]:
             f"covariates has {sorted(map(str, set(columns) - used))}, but the model's pm.Data are "
             f"{sorted(frozen.data)}. Wrap each covariate in pm.Data, and use the same names."
         )
+    unused.extend(str(name) for name in columns if name not in used)
     lengths = {name: len(values) if values.ndim else 0 for name, values in found.items()}
     if len(set(lengths.values())) > 1 or 0 in lengths.values():
         raise ModelError(f"The covariates must have the same number of rows, at least one, not {lengths}.")
@@ -71,9 +73,23 @@ class ColumnMap:
         for leaf, array, shape in zip(self.given, given, self._shapes, strict=False):
             if array.shape[1:] != shape:
                 raise ModelError(f"Each row of '{leaf.name}' must have shape {shape}, not {array.shape[1:]}.")
-        n = len(given[0])
-        at = self._kept_rows.positions(n)
+        if not self.kept:
+            return self._formula(*given)
+        at = self._kept_rows.positions(len(given[0]))
         # A pattern in the new rows must not line up with one in the kept rows by accident.
         if shuffle:
             at = (rng or np.random.default_rng(0)).permutation(at)
         return self._formula(*given, *(column[at] for column in self._kept_rows.columns))
+
+
+def first_that_works[T](call: Callable[[int], T], option: str) -> tuple[int, T]:
+    """A size at which the user's function runs, and what it gives there. Many need a whole number of blocks."""
+    for n in (120, 5040):
+        try:
+            return n, call(n)
+        except Exception as error:
+            reraise_if_ours(error)
+            failure = error
+    if isinstance(failure, ModelError):
+        raise failure
+    raise ModelError(f"The {option} function failed at n = 120 and at n = 5,040: {failure!r}") from failure

@@ -53,7 +53,11 @@ class Growth(Protocol):
     first : SizedModel
         The model at a size that is known to work.
     proportional : bool
-        Whether the information is known to grow in proportion to n.
+        Whether the same terms just get more rows or trials.
+    is_steady : bool
+        Whether the information is known to grow in proportion to n. It need not where a function gives the rows.
+    in_words : str
+        How a study is grown, for the plan.
     local : sequence of str
         The free variables that grow with n.
     fresh : sequence of str
@@ -71,6 +75,8 @@ class Growth(Protocol):
     unit: str
     first: SizedModel
     proportional: bool
+    is_steady: bool
+    in_words: str
     local: Sequence[str]
     fresh: Sequence[str]
     axes: Mapping[str, float]
@@ -79,6 +85,12 @@ class Growth(Protocol):
     notes: list[str]
 
     def at(self, n: int) -> SizedModel: ...
+
+    def is_literal(self, n: int) -> bool:
+        """Whether the model at n is built as the user wrote it, and not from the rows of a smaller one."""
+
+    def literal(self) -> "Growth":
+        """The same growth, literal at every size that memory allows."""
 
     def along(self, ray: Ray) -> "Growth":
         """The same model with its sizes in other proportions. It shares the functions."""

@@ -1,24 +1,33 @@
 """Draws true values: from the design prior where one is given, and from the model's prior elsewhere."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import Variable
 
-from pymc_samplesize.data.frames import clean_column
 from pymc_samplesize.errors import ModelError, OutsideSupport
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
-from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
+from pymc_samplesize.model.graph.tools import among
+from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
 from pymc_samplesize.model.read.parameters import Parameters, Values
-from pymc_samplesize.model.read.targets import resolve_name
+from pymc_samplesize.model.read.stated import (
+    Source,
+    from_entry,
+    from_posterior,
+    refuse_determined,
+    shared_names,
+    stated_names,
+)
 from pymc_samplesize.wording import listed
 
-# Joint draws of some variables, given how many are wanted. NaN marks elements left to the model's prior.
-type Source = Callable[[int, np.random.Generator], Values]
+LEVER = "the quantile of "
+_INNER = "in the design prior, "
 
 
 class DrawsOverflow(ModelError):
@@ -30,6 +39,9 @@ class DesignPrior:
 
     def __init__(self, parameters: Parameters, specs: Sequence[Any], local: Sequence[str] = ()) -> None:
         self.parameters, self._specs, self._local = parameters, specs, local
+        self._stated = stated_names(parameters, specs)
+        self._inverses: dict[str, BatchFormula | None] = {}
+        self._inner: list[_FromModel] = []
         self._sources = [source for spec in specs for source in self._read(spec)]
         rng = np.random.default_rng(0)
         given = self._given(8, rng)
@@ -42,16 +54,54 @@ class DesignPrior:
         return DesignPrior(self.parameters, [*self._specs, values], self._local)
 
     def draw(self, size: int, rng: np.random.Generator, fixed: Values | None = None) -> Values:
-        """Draw every free variable. Those in ``fixed`` take the values given, and their children follow."""
-        theta = self._given(size, rng) | (fixed or {})
+        """Draw every free variable. Those in ``fixed`` take the values given, and their children follow.
+
+        ``fixed`` may also hold, under any of ``levers``, the quantiles to put a variable at. NaN leaves an element
+        free.
+        """
+        theta = self._given(size, rng, fixed) | (fixed or {})
         for name, stream in zip(self.parameters.names, rng.spawn(len(self.parameters.names)), strict=True):
             if name not in theta:
                 theta[name] = self._from_model(name, size, theta, stream)
+                if (shares := theta.get(LEVER + name)) is not None:
+                    theta[name] = np.where(np.isnan(shares), theta[name], self._quantiles(name, theta, shares))
             elif name in self.own and name not in (fixed or {}):
                 fresh = self._from_model(name, size, theta, stream)
                 theta[name] = np.where(np.isnan(theta[name]), fresh, theta[name])
         shapes = self.parameters.shapes
         return {name: np.broadcast_to(theta[name], (size, *shapes[name])) for name in self.parameters.names}
+
+    @cached_property
+    def levers(self) -> dict[str, tuple[tuple[int, ...], list[str]]]:
+        """For tails that have no marginal density: by key, the shape, and the model's variables that it moves.
+
+        They are those of variables with parents, and of the variables of a design prior that is a model.
+        """
+        found = {
+            LEVER + name: (self.parameters.shapes[name], [name])
+            for name in self.parameters.names
+            if name not in self.given and self.parameters.parents[name] and self.quantile_function(name)
+        }
+        for source in self._inner:
+            found |= source.levers
+        return found
+
+    def quantile_function(self, name: str) -> BatchFormula | None:
+        """Of a variable's parents and the probability, where PyMC knows it."""
+        parameters = self.parameters
+        if name not in self._inverses:
+            self._inverses[name], share = None, pt.tensor(dtype="float64", shape=parameters.shapes[name])
+            if name not in {*parameters.discrete, *parameters.custom_transforms} and share.type.ndim <= 1:
+                with suppress(NotImplementedError):
+                    value = pm.icdf(parameters.priors[name], share, warn_rvs=False)
+                    inputs = [*(parameters.theta[parent] for parent in parameters.parents[name]), share]
+                    self._inverses[name] = BatchFormula(inputs, stable_density([value]))
+        return self._inverses[name]
+
+    def _quantiles(self, name: str, theta: Values, shares: np.ndarray) -> np.ndarray:
+        function, parents = self.quantile_function(name), self.parameters.parents[name]
+        assert function
+        return function(len(shares), *(theta[parent] for parent in parents), np.nan_to_num(shares, nan=0.5))[0]
 
     def marginal_density(self, name: str) -> Callable[[np.ndarray], np.ndarray] | None:
         """The log density of each element of a variable that is drawn on its own, where it is known."""
@@ -70,11 +120,11 @@ class DesignPrior:
             return lambda values: formula(len(values), values)[0]
         return getattr(law, "logpdf", None) if hasattr(law, "ppf") or hasattr(law, "icdf") else None
 
-    def _given(self, size: int, rng: np.random.Generator) -> Values:
-        streams = rng.spawn(len(self._sources))
-        return {
-            name: x for source, r in zip(self._sources, streams, strict=True) for name, x in source(size, r).items()
-        }
+    def _given(self, size: int, rng: np.random.Generator, fixed: Values | None = None) -> Values:
+        given: Values = {}
+        for source, stream in zip(self._sources, rng.spawn(len(self._sources)), strict=True):
+            given |= source(size, stream, fixed) if isinstance(source, _FromModel) else source(size, stream)
+        return given
 
     def _from_model(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
         try:
@@ -163,11 +213,12 @@ class DesignPrior:
 
     def _read(self, spec: Any) -> list[Source]:
         if isinstance(spec, xr.DataTree | xr.Dataset):
-            return [_from_posterior(self.parameters, spec, self._local)]
+            return [from_posterior(self.parameters, spec, self._local, self._stated)]
         if isinstance(spec, pm.Model):
-            return [_from_model(self.parameters, spec)]
+            self._inner.append(_FromModel(self.parameters, spec, self._stated))
+            return [self._inner[-1]]
         if isinstance(spec, Mapping):
-            return [_from_entry(self.parameters, name, value) for name, value in spec.items()]
+            return [from_entry(self.parameters, name, value) for name, value in spec.items()]
         raise TypeError(
             "design_prior must be a dict from names to numbers or distributions, a pm.Model, a DataTree with a "
             f'posterior, or "posterior", not {spec!r}.'
@@ -182,102 +233,45 @@ def _needs_design_prior(names: Sequence[str], cause: str) -> ModelError:
     )
 
 
-def _from_entry(parameters: Parameters, key: Any, value: Any) -> Source:
-    name = resolve_name(key, parameters.names)
-    if name is None:
-        raise ModelError(
-            f"'{key}' is not a free variable of the model, so it cannot be given true values. "
-            f"The free variables are {parameters.names}."
+class _FromModel:
+    """Joint draws from a model that is written as a design prior."""
+
+    def __init__(self, parameters: Parameters, model: pm.Model, given: Collection[str]) -> None:
+        what, offered = (
+            "The design prior's model",
+            [variable.name for variable in model.free_RVs + model.deterministics],
         )
-    shape = parameters.shapes[name]
-    try:
-        draw = _sampler(name, value, shape)
-        draw(2, np.random.default_rng(0))
-    except ModelError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise ModelError(f"The true values given for '{name}' do not fit its shape {shape}: {error}") from error
-    return lambda size, rng: {name: draw(size, rng)}
-
-
-def _sampler(name: str, value: Any, shape: tuple[int, ...]) -> Callable[[int, np.random.Generator], np.ndarray]:
-    """Elements are drawn independently where a distribution has fewer axes than the variable."""
-    if isinstance(value, Variable):
-        if value.name:
+        refuse_determined(parameters, offered, given, what)
+        frozen, self._shapes = FrozenModel(model), parameters.shapes
+        self._names = shared_names(parameters, offered, what)
+        moved = {
+            rv.name: [name for name, key in self._names.items() if among([rv], [model[key]])] for rv in model.free_RVs
+        }
+        if unused := [name for name in moved if not moved[name]]:
             raise ModelError(
-                f"The design prior of '{name}' belongs to a model. Write it with .dist(), or pass that model."
+                f"{what} has {listed(unused)}, which the model lacks, so it would be ignored. The model's free "
+                "variables "
+                f"are {parameters.names}. Use those names, or leave it out."
             )
-        batch = shape[: len(shape) - getattr(value.owner.op, "ndim_supp", 0)]
-        formula = BatchFormula([], [pm.distributions.shape_utils.change_dist_size(value, batch)])
-        return lambda size, rng: formula(size, rng=rng)[0].reshape(size, *shape)
-    if hasattr(value, "rvs") or (hasattr(value, "sample") and hasattr(value, "icdf")):
+        self._prior = DesignPrior(Parameters(frozen), [])
+        self._formula = BatchFormula(
+            list(frozen.theta.values()), frozen.copy([model[key] for key in self._names.values()])
+        )
+        self._moved = moved
 
-        def draw(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-            return value.rvs(size=size, random_state=rng) if hasattr(value, "rvs") else value.sample(size, rng=rng)
+    @cached_property
+    def levers(self) -> dict[str, tuple[tuple[int, ...], list[str]]]:
+        shapes = self._prior.parameters.shapes
+        return {
+            _INNER + LEVER + name: (shapes[name], moved)
+            for name, moved in self._moved.items()
+            if self._prior.quantile_function(name)
+        }
 
-        support = np.ndim(draw((2, *shape), np.random.default_rng(0))) - 1 - len(shape)
-        return lambda size, rng: draw((size, *shape[: len(shape) - support]), rng).reshape(size, *shape)
-    if isinstance(value, list | tuple) and any(isinstance(x, Variable) or hasattr(x, "rvs") for x in value):
-        each = [_sampler(name, x, shape[1:]) for x in value]
-        return lambda size, rng: np.stack([draw(size, rng) for draw in each], axis=1).reshape(size, *shape)
-    fixed = np.broadcast_to(clean_column(name, value, np.zeros(1)), shape)
-    return lambda size, rng: np.broadcast_to(fixed, (size, *shape))
-
-
-def _from_model(parameters: Parameters, model: pm.Model) -> Source:
-    frozen = FrozenModel(model)
-    offered = [variable.name for variable in model.free_RVs + model.deterministics]
-    names = _shared_names(parameters, offered, "The design prior's model")
-    prior = DesignPrior(Parameters(frozen), [])
-    formula = BatchFormula(list(frozen.theta.values()), frozen.copy([model[name] for name in names.values()]))
-
-    def draw(size: int, rng: np.random.Generator) -> Values:
-        values = dict(zip(names, formula(size, *prior.draw(size, rng).values()), strict=True))
+    def __call__(self, size: int, rng: np.random.Generator, fixed: Values | None = None) -> Values:
+        own = {key.removeprefix(_INNER): x for key, x in (fixed or {}).items() if key.startswith(_INNER)}
+        values = dict(zip(self._names, self._formula(size, *self._prior.draw(size, rng, own).values()), strict=True))
         for name, x in values.items():
-            if x.shape[1:] != parameters.shapes[name]:
-                raise ModelError(
-                    f"'{name}' has shape {x.shape[1:]} in the design prior, not {parameters.shapes[name]}."
-                )
+            if x.shape[1:] != self._shapes[name]:
+                raise ModelError(f"'{name}' has shape {x.shape[1:]} in the design prior, not {self._shapes[name]}.")
         return values
-
-    return draw
-
-
-def _from_posterior(parameters: Parameters, pilot: xr.DataTree | xr.Dataset, local: Sequence[str]) -> Source:
-    posterior = pilot["posterior"] if "posterior" in getattr(pilot, "children", ()) else pilot
-    if not {"chain", "draw"} <= set(posterior.dims):
-        raise ModelError("The design prior has no posterior draws. Pass the result of pm.sample on the pilot.")
-    draws = {}
-    for name, key in _shared_names(parameters, list(map(str, posterior.data_vars)), "The pilot").items():
-        if name not in local:
-            draws[name] = _aligned(parameters, name, posterior[key].transpose("chain", "draw", ...))
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
-
-    def draw(size: int, rng: np.random.Generator) -> Values:
-        at = rng.integers(count, size=size)
-        return {name: x[at] for name, x in draws.items()}
-
-    return draw
-
-
-def _aligned(parameters: Parameters, name: str, draws: xr.DataArray) -> np.ndarray:
-    """Match a pilot's groups to the model's by label, with NaN for those that it did not have."""
-    shape = parameters.shapes[name]
-    if draws.ndim - 2 != len(shape) or draws.isnull().any():
-        raise ModelError(f"The pilot's draws of '{name}' have missing values, or not the model's shape {shape}.")
-    dims = parameters.dims.get(name, ())
-    if dims and set(dims) == set(draws.dims[2:]):
-        draws = draws.transpose("chain", "draw", *dims)
-    for dim, length in zip(draws.dims[2:], shape, strict=True):
-        if dim in dims and dim in parameters.coords and dim in draws.coords:
-            draws = draws.reindex({dim: list(parameters.coords[dim])})
-        else:
-            draws = draws.assign_coords({dim: np.arange(draws.sizes[dim])}).reindex({dim: np.arange(length)})
-    return draws.values.reshape(-1, *shape).astype(float)
-
-
-def _shared_names(parameters: Parameters, offered: list[str], what: str) -> dict[str, str]:
-    names = {name: key for key in offered if (name := resolve_name(key, parameters.names))}
-    if not names:
-        raise ModelError(f"{what} has {offered}, but the model's free variables are {parameters.names}.")
-    return names

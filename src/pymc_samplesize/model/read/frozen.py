@@ -1,6 +1,7 @@
 """A snapshot of a model, cut open at its free variables."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -15,7 +16,17 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import Formula
-from pymc_samplesize.model.graph.tools import LIVE, flatten, is_live, rebuild, shape_of, standing_for, without_dims
+from pymc_samplesize.model.graph.tools import (
+    LIVE,
+    among,
+    flatten,
+    is_live,
+    rebuild,
+    shape_of,
+    standing_for,
+    without_dims,
+)
+from pymc_samplesize.wording import listed
 
 
 def live_data(model: pm.Model, names: Sequence[str]) -> dict[str, Variable]:
@@ -37,12 +48,27 @@ class FrozenModel:
     ----------
     theta : dict
         The input that stands for each free variable, on its own scale, parents first.
+    free, observed, potentials : list
+        The model's variables in each role. Those ``collected`` count among the potentials, as their data are in hand.
     data : dict
         The constant that stands for each ``pm.Data``, apart from those given ``live`` stand-ins.
     """
 
-    def __init__(self, model: pm.Model, live: Mapping[str, Variable] | None = None) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        live: Mapping[str, Variable] | None = None,
+        collected: Sequence[str] = (),
+        only_informed: bool = False,
+    ) -> None:
+        """With ``only_informed``, it holds just the variables that the collected data bear on, and their parents."""
         self.model = model
+        self.collected = _named(model, collected, "collected", [*model.observed_RVs, *model.potentials])
+        self.observed = [rv for rv in model.observed_RVs if rv not in self.collected]
+        self.potentials = list(dict.fromkeys([*model.potentials, *self.collected]))
+        self.free = list(model.free_RVs)
+        if only_informed:
+            self._keep_informed()
         self.data: dict[str, Variable] = {}
         self.theta: dict[str, Variable] = {}
         self._stand_ins: dict[Variable, Variable] = {}
@@ -53,7 +79,10 @@ class FrozenModel:
             value = variable.get_value() if isinstance(variable, SharedVariable) else variable.data
             self.data[variable.name] = pt.constant(np.array(value), name=variable.name)
             self._stand_ins[variable] = standing_for(variable, self.data[variable.name])
-        for rv in model.free_RVs:
+        for rv in self.collected:
+            if rv in model.observed_RVs:
+                self._stand_ins[rv] = standing_for(rv, pt.constant(self.observed_values(rv).astype(rv.type.dtype)))
+        for rv in self.free:
             if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
                 raise ModelError(
                     f"'{rv.name.removesuffix('_unobserved')}' has missing values, which PyMC imputes as "
@@ -61,13 +90,27 @@ class FrozenModel:
                     "them with any placeholder: n counts complete rows."
                 )
             [prior] = self.copy([rv])
-            if used := [other.name for other in model.observed_RVs if other in set(ancestors([rv]))]:
+            if used := [other.name for other in self.observed if other in set(ancestors([rv]))]:
                 raise ModelError(
                     f"The prior of '{rv.name}' depends on the observed variable '{used[0]}', so it cannot be "
                     "drawn before the data exist. Pass those values to it as constants."
                 )
             self.theta[rv.name] = pt.TensorType(prior.type.dtype, shape_of(prior))(rv.name)
             self._stand_ins[rv] = standing_for(rv, self.theta[rv.name])
+
+    def _keep_informed(self) -> None:
+        kept, reached = list(self.collected), set(among(self.free, self.collected))
+        while more := [x for x in self.potentials if x not in kept and reached & set(among(self.free, [x]))]:
+            kept += more
+            reached.update(among(self.free, more))
+        self.free, self.potentials, self.observed = [rv for rv in self.free if rv in reached], kept, []
+
+    def factor(self, potential: Variable) -> Variable:
+        """The log density that one of ``potentials`` adds."""
+        if potential not in self.model.observed_RVs:
+            return self.copy([potential])[0]
+        value = pt.constant(self.observed_values(potential).astype(potential.type.dtype))
+        return pm.logp(self.distribution(potential.name), value, warn_rvs=False)
 
     def copy(
         self, outputs: Sequence[Variable], replacements: Mapping[Variable, Variable] | None = None
@@ -99,8 +142,18 @@ class FrozenModel:
                 "or a dist= whose density PyMC can derive."
             ) from error
 
+    def observed_named(self, names: Sequence[str], option: str) -> list[str]:
+        return [rv.name for rv in _named(self.model, names, option, self.observed)]
+
     def observed_values(self, rv: Variable) -> np.ndarray:
         return Formula([], self.copy([self.model.rvs_to_values[rv]]))()[0]
+
+
+def _named(model: pm.Model, names: Sequence[str], option: str, candidates: Sequence[Variable]) -> list[Variable]:
+    choices = [variable.name for variable in candidates]
+    if unknown := [name for name in names if resolve_name(name, choices) is None]:
+        raise ModelError(f"{option} names {listed(unknown)}, but it can name only these: {choices}.")
+    return [model[resolve_name(name, choices)] for name in names]
 
 
 def stable_density(logp: Sequence[Variable]) -> list[Variable]:
@@ -115,3 +168,12 @@ def shared_data(model: object) -> list[tuple[Variable, np.ndarray]]:
     """The data and dim lengths that ``pm.set_data`` can change, with their present values."""
     variables = [*model.data_vars, *model.dim_lengths.values()] if isinstance(model, pm.Model) else []
     return [(x, x.get_value(borrow=True)) for x in variables if isinstance(x, SharedVariable)]
+
+
+def resolve_name(name: Any, names: Sequence[str]) -> str | None:
+    """Match a name, with or without the prefix of a named model. A variable stands for its name."""
+    name = getattr(name, "name", name)
+    if name in names:
+        return name
+    nested = [each for each in names if each.endswith(f"::{name}")]
+    return nested[0] if len(nested) == 1 else None

@@ -42,7 +42,7 @@ class Likelihood:
         frozen = FrozenModel(model)
         self.parameters = Parameters(frozen)
         self.target = Target(frozen, self.parameters, target, coords)
-        self._term = whole_term(self.parameters, read_observed(frozen)[0])
+        self._term = whole_term(self.parameters, read_observed(frozen, as_written=True)[0])
         self.functions = ModelFunctions(self.parameters, self.target, [self._term])
 
     def __call__(self, z: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reads the observed variables of a model, and refuses those that cannot be simulated faithfully."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,21 +15,23 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.resize import value_constants
 from pymc_samplesize.model.graph.to_numpy import fold
 from pymc_samplesize.model.graph.tools import among, is_array, shape_of
+from pymc_samplesize.model.read.feedback import with_outcomes_linked
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+from pymc_samplesize.wording import listed
 
 _COUNTED_IN_TRIALS = ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
 
 
 def read_observed(
-    frozen: FrozenModel, bounds: Mapping[str, Variable] | None = None
+    frozen: FrozenModel, bounds: Mapping[str, Variable] | None = None, *, as_written: bool = False
 ) -> tuple[list[Observed], dict[Variable, Variable]]:
     """Return the observed variables, and the expression behind each constant in their graphs.
 
-    ``bounds`` replaces the "lower" or "upper" bound of the censored variable.
+    ``bounds`` replaces the "lower" or "upper" bound of the censored variable. With ``as_written``, for real data,
+    outcomes that also serve as covariates are left as they are.
     """
-    model = frozen.model
-    values = {rv: frozen.observed_values(rv) for rv in model.observed_RVs}
+    values = {rv: frozen.observed_values(rv) for rv in frozen.observed}
     stand_ins = {rv: pt.tensor(dtype=rv.type.dtype, shape=y.shape) for rv, y in values.items()}
     graphs = []
     for rv, y in values.items():
@@ -57,6 +60,9 @@ def read_observed(
         Observed(rv.name, graph, stand_ins[rv], values[rv].astype(rv.type.dtype))
         for rv, graph in zip(values, graphs, strict=True)
     ]
+    if not as_written:
+        observed = with_outcomes_linked(frozen, observed, sources)
+        sources |= {x: x for x in value_constants([each.rv for each in observed]) if x not in sources}
     return observed, sources
 
 
@@ -150,16 +156,25 @@ def has_lagged_outcome(term: LikelihoodTerm) -> bool:
 def check_model(frozen: FrozenModel) -> None:
     """Refuse a model with nothing to learn, nothing to simulate, or data in a Potential."""
     model = frozen.model
+    if model.observed_RVs and not frozen.observed:
+        raise ModelError(
+            "Every observed variable is collected, so none is left to grow. To add rows to them, use Design.from_pilot."
+        )
     if not model.observed_RVs:
         raise ModelError(
             "The model has no observed variable, so there is no sample to size. Give the outcome "
             "observed= pilot or placeholder values. A likelihood in a Potential must become a CustomDist."
         )
+    for rv in frozen.collected:
+        if waiting := among(frozen.observed, list(rv.owner.inputs)):
+            raise ModelError(f"'{rv.name}' is collected, but depends on '{waiting[0].name}', which is not.")
     if not model.free_RVs:
         raise ModelError("The model has no free variable, so there is nothing to learn. Give a parameter a prior.")
     parameter_sizes = {1, *(length for x in frozen.theta.values() for length in x.type.shape)}
     for potential in model.potentials:
-        uses_outcomes = among(model.observed_RVs, [potential])
+        uses_outcomes = among(frozen.observed, [potential])
+        if potential in frozen.collected and not uses_outcomes:
+            continue
         graph = [] if uses_outcomes else fold(frozen.copy([potential]))[0]
         has_rows = any(set(x.data.shape) - parameter_sizes for x in value_constants(graph))
         has_density = any(x.name and x.name.endswith(("_logcdf", "_logccdf")) for x in ancestors([potential]))
@@ -167,8 +182,24 @@ def check_model(frozen: FrozenModel) -> None:
             raise ModelError(
                 f"The Potential '{potential.name}' holds data, so it is part of the likelihood, but studies "
                 "cannot be simulated from a Potential. Write it as an observed variable: pm.Censored for "
-                "censored rows, or pm.CustomDist(logp=...) with random= or Design's simulator=."
+                "censored rows, or pm.CustomDist(logp=...) with random= or Design's simulator=. If its data "
+                f'are real and in hand, as in a power prior, pass collected=["{potential.name}"].'
             )
+
+
+def refuse_unexplained(held: Sequence[str], fixed: Sequence[str]) -> None:
+    """An observed variable that does not grow is either in hand or still to come, and n depends on which."""
+    if unexplained := [name for name in held if name not in fixed]:
+        names = json.dumps(unexplained, ensure_ascii=False)
+        raise ModelError(
+            f"{listed(unexplained)} does not grow with n. If its data are real and in hand, so that every study will "
+            f"use just those values, pass\n    collected={names}\nIf it is still to be collected, at the size that it "
+            f"has in the model, pass\n    fixed={names}"
+        )
+    if growing := [name for name in fixed if name not in held]:
+        raise ModelError(
+            f"{listed(growing)} is named in fixed=, but it grows with n, or shares its rows with one that does."
+        )
 
 
 def refuse_other_data(frozen: FrozenModel, idata: Any) -> None:

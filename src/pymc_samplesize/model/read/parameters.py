@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pytensor.graph import Variable
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.graph.private import is_default_transform
@@ -34,21 +34,24 @@ class Parameters:
             for name, prior in self.priors.items()
             if any(isinstance(node.op, FlatRV | HalfFlatRV) for node in toposort([prior]))
         ]
-        self.in_potentials = {p.name: self.names_in(frozen.copy([p])) for p in model.potentials}
+        self.in_potentials = {p.name: self.names_in([frozen.factor(p)]) for p in frozen.potentials}
+        self.determined = {
+            x.name: [rv.name for rv in ancestors([x], frozen.free) if rv in frozen.free] for x in model.deterministics
+        }
         self.written_dims = {name: tuple(model.named_vars_to_dims.get(name) or ()) for name in self.names}
         self.dims = {name: dims for name, dims in self.written_dims.items() if dims and None not in dims}
         self.coords = {dim: labels for dim, labels in model.coords.items() if labels is not None}
 
-        transforms = [model.rvs_to_transforms.get(rv) for rv in model.free_RVs]
+        transforms = [model.rvs_to_transforms.get(rv) for rv in frozen.free]
         self.custom_transforms = [
             rv.name
-            for rv, transform in zip(model.free_RVs, transforms, strict=True)
+            for rv, transform in zip(frozen.free, transforms, strict=True)
             if transform is not None and not is_default_transform(transform, self.priors[rv.name])
         ]
         self._unconstrained = frozen.copy(
             [
                 rv if transform is None else transform.forward(rv, *rv.owner.inputs)
-                for rv, transform in zip(model.free_RVs, transforms, strict=True)
+                for rv, transform in zip(frozen.free, transforms, strict=True)
             ]
         )
         shapes = [shape_of(variable) for variable in self._unconstrained]
@@ -60,20 +63,25 @@ class Parameters:
             model.rvs_to_values[rv]: (self.z[at].reshape(shape) if shape else self.z[at.start]).astype(
                 model.rvs_to_values[rv].dtype
             )
-            for rv, at, shape in zip(model.free_RVs, self.slices.values(), shapes, strict=True)
+            for rv, at, shape in zip(frozen.free, self.slices.values(), shapes, strict=True)
         }
-        constrained = frozen.copy(model.replace_rvs_by_values(model.free_RVs), pieces)
+        constrained = frozen.copy(model.replace_rvs_by_values(frozen.free), pieces)
         self._of_z = {
             variable: pt.specify_shape(value, variable.type.shape).astype(variable.type.dtype)
             for variable, value in zip(self.theta.values(), constrained, strict=True)
         }
-        terms = frozen.copy(frozen.log_densities([*model.free_RVs, *model.potentials]), pieces)
+        terms = frozen.copy(frozen.log_densities([*frozen.free, *frozen.potentials]), pieces)
         self._prior_elements = dict(zip(self.names, terms, strict=False))
         self._elements: dict[tuple[str, ...], BatchFormula] = {}
         self._factors, self._prior_terms = terms, [term.sum() for term in terms]
         self._draw: dict[str, BatchFormula] = {}
         self.collected: list[Variable] = []
-        self.collected_values = 0
+        self.collected_values = sum(frozen.observed_values(x).size for x in frozen.collected if x in model.observed_RVs)
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the prior holds more than the free variables' own distributions."""
+        return bool(self.collected or self.in_potentials)
 
     def names_in(self, outputs: list[Variable]) -> list[str]:
         return [variable.name for variable in among(self.theta.values(), outputs)]

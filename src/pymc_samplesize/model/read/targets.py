@@ -17,7 +17,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import BatchFormula, fold
 from pymc_samplesize.model.graph.tools import among, is_array, shape_of
-from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
 from pymc_samplesize.model.read.parameters import Parameters
 
 type TargetSpec = str | Variable | Callable[[pm.Model], Variable] | Sequence[Any]
@@ -39,7 +39,7 @@ class Target:
         self.labels: list[str] = []
         pieces, unused = [], set(coords or {})
         for name, variable in named:
-            if used := among(model.observed_RVs, [variable]):
+            if used := among(frozen.observed, [variable]):
                 raise ModelError(
                     f"The target '{name}' is, or depends on, the observed variable '{used[0].name}'. "
                     "Choose a free variable, or a Deterministic of free variables."
@@ -121,17 +121,15 @@ def _resolve(model: pm.Model, spec: Any) -> tuple[str, Variable]:
     return name, model.named_vars[name]
 
 
-def resolve_name(name: Any, names: Sequence[str]) -> str | None:
-    """Match a name, with or without the prefix of a named model. A variable stands for its name."""
-    name = getattr(name, "name", name)
-    if name in names:
-        return name
-    nested = [each for each in names if each.endswith(f"::{name}")]
-    return nested[0] if len(nested) == 1 else None
-
-
 def _positions(name: str, dim: str, labels: list[Any], wanted: Any) -> list[int]:
     chosen = list(wanted) if np.ndim(wanted) else [wanted]
     if not chosen or any(label not in labels for label in chosen):
         raise ModelError(f"coords asks for {wanted!r} along '{dim}' of '{name}', which has {labels[:20]}.")
     return [labels.index(label) for label in chosen]
+
+
+def target_gradient(target: Target, z: np.ndarray) -> np.ndarray:
+    """By central differences, as (true values, size, elements), so that a target needs no JAX form."""
+    steps = 1e-5 * np.maximum(np.abs(z), 1e-2)[:, None] * np.eye(z.shape[1])
+    change = target(z[:, None] + steps) - target(z[:, None] - steps)
+    return change[..., : len(target.labels)] / (2 * np.einsum("bii->bi", steps)[..., None])

@@ -1,22 +1,25 @@
 """Which forms can hold a study's data sets, from the shortest."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.datasets.draw import Compression
 
 MOST_ROWS = 2**21
+PLAIN = 2
 
 
 class CompressingSimulator(ABC):
     """Makes data sets in its own way, and unlike a user's simulator can make them in the shorter forms."""
 
     @abstractmethod
-    def forms(self, model: SizedModel) -> list[Compression]: ...
+    def forms(self, model: SizedModel, fidelity: int) -> list[Compression]: ...
 
     @abstractmethod
     def simulate(
@@ -28,26 +31,31 @@ class CompressingSimulator(ABC):
         return self.simulate(model, theta, Compression(), rng)[0]
 
 
-def forms(model: SizedModel, simulator: object) -> list[Compression]:
-    """The forms to try, in order, for the data sets that the earlier ones cannot hold."""
+def forms(model: SizedModel, simulator: object, fidelity: int = 0) -> list[Compression]:
+    """The forms to try, in order, for the data sets that the earlier ones cannot hold.
+
+    Each step of ``fidelity`` takes eight times the rows, and ``PLAIN`` takes them all.
+    """
     rows = max(sized.rows for sized in model.terms)
-    plain = [Compression()] * (rows <= MOST_ROWS)
+    plain = [Compression()] if rows <= MOST_ROWS else []
     if isinstance(simulator, CompressingSimulator):
-        return simulator.forms(model)
-    if simulator:
+        return simulator.forms(model, fidelity)
+    if simulator or fidelity == PLAIN:
         return plain
-    half = max(1024, 200 * model.functions.parameters.size)
-    first, *longer = [half * 4**i for i in range(6) if 4 * half * 4**i < rows and 2 * half * 4**i < MOST_ROWS] or [None]
+    form = partial(Compression, distinct=tuning.MOST_DISTINCT_ROWS * 8**fidelity)
+    samples = (max(tuning.THINNED_ROWS, 400 * model.functions.parameters.size) * 8**fidelity * 4**i for i in range(6))
+    first, *longer = [size for size in samples if 2 * size < rows and size < MOST_ROWS] or [None]
     few_rows = all(sized.source.distinct(sized.rows) <= 64 for sized in model.terms if sized.term.is_count)
     found = [
-        Compression(first, 32 * few_rows),
-        Compression(first, 0),
-        Compression(first, 16),
-        *(Compression(each, 0) for each in longer),
+        form(first, 32 if few_rows else 0),
+        form(first, 0),
+        form(first, 16),
+        *(form(each, 0) for each in longer),
+        form(None, 0),
     ]
-    found += [Compression(None, 0)] * bool(plain)
-    by_shape = {tuple((form.support(s), form.rows(s)) for s in model.terms): form for form in reversed(found)}
-    return [form for form in dict.fromkeys(found) if form in by_shape.values()]
+    found = [each for each in found if max(map(each.rows, model.terms)) <= MOST_ROWS]
+    by_shape = {tuple((each.support(s), each.rows(s)) for s in model.terms): each for each in reversed(found)}
+    return [each for each in dict.fromkeys(found) if each in by_shape.values()]
 
 
 def values_per_dataset(model: SizedModel, form: Compression) -> int:

@@ -27,14 +27,14 @@ def simulate_with(simulator: Simulator, model: SizedModel, theta: Values, rng: n
         studies.append(made if isinstance(made, Mapping) else {names[0]: made})
         if set(studies[-1]) != set(names):
             raise ModelError(f"The simulator must return a dict with the keys {names}, not {list(studies[-1])}.")
-    terms = []
+    terms, seeds = [], np.zeros(size, int)
     for sized in model.terms:
         tile = sized.term.tile
         outcomes = [
             tiled(np.stack([_checked(sized, each, study[each.name]) for study in studies]), tile)
             for each in sized.term.observed
         ]
-        inputs = [tiled(column, tile) for column in sized.source.rows(sized.rows, size, rng)]
+        inputs = [tiled(column, tile) for column in sized.source.rows(sized.rows, seeds, rng)]
         terms.append(Tiles(tiled(sized.source.seen(sized.rows, size, rng), tile, zero_padding=True), inputs, outcomes))
     return Batch(terms, np.arange(size))
 

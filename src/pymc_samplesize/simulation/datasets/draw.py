@@ -7,12 +7,16 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_samplesize import tuning
+from pymc_samplesize.data.arms import generator_of
 from pymc_samplesize.data.batch import Batch, Tiles, tiled
+from pymc_samplesize.data.row_sampling import Sampling
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 
 _LARGEST_SUPPORT = 16
+
+type WeightedRows = tuple[list[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -22,15 +26,18 @@ class Compression:
     Attributes
     ----------
     thinned : int or None
-        Simulate at most this many rows, and weight them up to n. Two such halves stand for one study.
+        Simulate at most this many rows, and weight them up to n. See ``thinning``.
     counts_up_to : int or None
         Tally how often each outcome occurs in each distinct row, which is exact at any n: for outcomes with
         few possible values and, if this is above 0, for counts below it. Normal outcomes need only two
         values in each distinct row, which have the mean and variance of them all.
+    distinct : int
+        With more distinct rows than this, the tallies are made in a weighted sample of them.
     """
 
     thinned: int | None = None
     counts_up_to: int | None = None
+    distinct: int = tuning.MOST_DISTINCT_ROWS
 
     def support(self, sized: SizedTerm) -> int:
         """How many outcomes to tally in this term, or 0 to simulate its rows."""
@@ -38,23 +45,29 @@ class Compression:
             return 0
         support = 2 if sized.term.is_normal else finite_support(sized.term) or self.counts_up_to
         distinct = sized.source.distinct(sized.rows)
-        if distinct <= tuning.MOST_DISTINCT_ROWS:
+        if distinct <= self.distinct:
             return support if distinct * support < sized.rows else 0
         # A sample of the rows can stand for them all only while it has many for each parameter.
-        return (
-            support
-            if sized.rows > tuning.SETTLED_ROWS and 100 * sized.term.parameters.size < tuning.MOST_DISTINCT_ROWS
-            else 0
-        )
+        return support if sized.rows > 4 * self.distinct > 400 * sized.term.parameters.size else 0
 
     def rows(self, sized: SizedTerm) -> int:
         if support := self.support(sized):
-            return support * min(sized.source.distinct(sized.rows), tuning.MOST_DISTINCT_ROWS)
+            return support * min(sized.source.distinct(sized.rows), self.distinct)
         return min(sized.rows, self.thinned or sized.rows)
 
-    def share_simulated(self, model: SizedModel) -> float:
-        """The share of the study's rows that one thinned half holds: 1 where nothing is thinned."""
-        return min((self.rows(s) / s.rows for s in model.terms if not self.support(s)), default=1.0)
+    def thins(self, sized: SizedTerm) -> bool:
+        return not self.support(sized) and self.rows(sized) < sized.rows
+
+    def is_exact(self, model: SizedModel) -> bool:
+        """Whether the data sets have just the law of those simulated row by row."""
+        return not any(
+            self.thins(sized)
+            or (
+                self.support(sized)
+                and (sized.source.distinct(sized.rows) > self.distinct or generator_of(sized.source))
+            )
+            for sized in model.terms
+        )
 
 
 @cache
@@ -91,22 +104,19 @@ def _outcome_logp(term: LikelihoodTerm, theta: Values, columns: list[np.ndarray]
 
 
 def _tally(
-    sized: SizedTerm, theta: Values, support: int, rng: np.random.Generator, expected_from: int = 0
+    term: LikelihoodTerm, theta: Values, rows: WeightedRows, support: int, rng: np.random.Generator | None
 ) -> tuple[Tiles, np.ndarray]:
     """Return the tiles, and the data sets in which larger outcomes are too unlikely to occur.
 
-    With ``expected_from``, the tallies are their expectations, in at most that many distinct rows.
+    With no ``rng``, the tallies are their expectations.
     """
-    term, size = sized.term, len(next(iter(theta.values())))
-    columns, counts = sized.source.weighted(
-        sized.rows, expected_from or tuning.MOST_DISTINCT_ROWS, size, rng, repeat=False
-    )
+    (columns, counts), size = rows, len(next(iter(theta.values())))
     values = np.arange(support, dtype=term.outcomes[0].dtype)
     chances = np.nan_to_num(np.exp(_outcome_logp(term, theta, columns, values)))
     total = chances.sum(axis=2)
     covered = (counts * (np.abs(1 - total) - 1e-12).clip(0)).sum(axis=1) < 1e-3
     chances = np.where(total[..., None] > 0, chances / total[..., None], 1 / support)
-    if expected_from:
+    if rng is None:
         weights = counts[..., None] * chances
     else:
         weights = rng.multinomial((counts + rng.random(total.shape)).astype("int64"), chances).astype(float)
@@ -127,22 +137,24 @@ def _normal_values(
     return Tiles(tiled(weights.reshape(len(weights), -1), term.tile, zero_padding=True), inputs, [mean + sd * scores])
 
 
-def _normal_pairs(sized: SizedTerm, theta: Values, rng: np.random.Generator) -> Tiles:
-    size = len(next(iter(theta.values())))
-    columns, counts = sized.source.weighted(sized.rows, tuning.MOST_DISTINCT_ROWS, size, rng, repeat=False)
+def _normal_pairs(term: LikelihoodTerm, theta: Values, rows: WeightedRows, rng: np.random.Generator) -> Tiles:
+    (columns, counts), size = rows, len(next(iter(theta.values())))
     counts = np.floor(counts + rng.random((size, counts.shape[1])))[..., None]
     centre = rng.normal(size=counts.shape) / np.sqrt(counts.clip(1))
     spread = np.sqrt(2 * rng.standard_gamma((counts - 1).clip(0) / 2) / counts.clip(1))
-    return _normal_values(sized.term, theta, columns, centre + spread * [-1, 1], counts * [0.5, 0.5])
+    return _normal_values(term, theta, columns, centre + spread * [-1, 1], counts * [0.5, 0.5])
 
 
-def _drawn(sized: SizedTerm, theta: Values, rows: int, rng: np.random.Generator) -> Tiles:
-    term, size = sized.term, len(next(iter(theta.values())))
-    for_rows, for_outcomes, for_dropout = rng.spawn(3)
+def _seeds(theta: Values, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**62, size=len(next(iter(theta.values()))))
+
+
+def _drawn(sized: SizedTerm, theta: Values, rows: int, seeds: np.ndarray, rng: np.random.Generator) -> Tiles:
+    term, source, (for_rows, for_outcomes, for_dropout) = sized.term, sized.source, rng.spawn(3)
     if rows == sized.rows:
-        columns, weights = sized.source.rows(rows, size, for_rows), sized.source.seen(rows, size, for_dropout)
+        columns, weights = source.rows(rows, seeds, for_rows), source.seen(rows, len(seeds), for_dropout)
     else:
-        columns, weights = sized.source.weighted(sized.rows, rows, size, for_rows, repeat=True)
+        columns, weights = source.weighted(sized.rows, rows, seeds, for_rows, Sampling.REPEATED)
     inputs = [tiled(column, term.tile) for column in columns]
     return drawn_at(term, theta, tiled(weights, term.tile, zero_padding=True), inputs, for_outcomes)
 
@@ -154,29 +166,24 @@ def drawn_at(
     return Tiles(weights, inputs, [_by_dataset(y, weights.shape[1]) for y in outcomes])
 
 
-def simulate(model: SizedModel, theta: Values, form: Compression, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
-    """Return the data sets, and which of them the form holds faithfully.
-
-    A thinned form gives twice as many: every first half, then every second.
-    """
-    size = len(next(iter(theta.values())))
-    halves = 2 if form.share_simulated(model) < 1 else 1
-    both = np.tile(np.arange(size), halves)
-    terms, faithful = [], np.ones(size, bool)
+def simulate(
+    model: SizedModel, theta: Values, form: Compression, rng: np.random.Generator, seeds: np.ndarray | None = None
+) -> tuple[Batch, np.ndarray]:
+    """Return the data sets, and which of them the form holds faithfully. Their ``seeds`` key any fresh covariates."""
+    seeds = _seeds(theta, rng) if seeds is None else seeds
+    terms, faithful = [], np.ones(len(seeds), bool)
     for sized, stream in zip(model.terms, rng.spawn(len(model.terms)), strict=True):
-        rows = form.rows(sized)
-        if form.support(sized) and sized.term.is_normal:
-            tiles = _normal_pairs(sized, theta, stream)
-        elif support := form.support(sized):
-            tiles, covered = _tally(sized, theta, support, stream)
-            faithful &= covered
-        elif rows < sized.rows:
-            terms.append(_drawn(sized, {name: x[both] for name, x in theta.items()}, rows, stream))
+        if not (support := form.support(sized)):
+            terms.append(_drawn(sized, theta, form.rows(sized), seeds, stream))
             continue
+        rows = sized.source.weighted(sized.rows, form.distinct, seeds, stream, Sampling.SHARED)
+        if sized.term.is_normal:
+            terms.append(_normal_pairs(sized.term, theta, rows, stream))
         else:
-            tiles = _drawn(sized, theta, rows, stream)
-        terms.append(tiles.take(both) if halves > 1 else tiles)
-    return Batch(terms, np.arange(len(both))), faithful
+            tiles, covered = _tally(sized.term, theta, rows, support, stream)
+            terms.append(tiles)
+            faithful &= covered
+    return Batch(terms, np.arange(len(seeds))), faithful
 
 
 def _expected_support(term: LikelihoodTerm, counts_up_to: int) -> int:
@@ -198,32 +205,29 @@ def expected_data(
 
     Outcomes with few values are summed over, and Normal ones take a Gauss-Hermite rule. Others are drawn.
     """
-    size = len(next(iter(theta.values())))
-    terms, faithful = [], np.ones(size, bool)
+    seeds = _seeds(theta, rng)
+    terms, faithful = [], np.ones(len(seeds), bool)
     for sized in model.terms:
         rows, support = expected_rows(sized, least, counts_up_to), _expected_support(sized.term, counts_up_to)
         if sized.term.is_normal:
-            columns, counts = sized.source.weighted(sized.rows, rows // 3, size, rng, repeat=False)
+            columns, counts = sized.source.weighted(sized.rows, rows // 3, seeds, rng, Sampling.OWN)
             nodes = np.tile(np.sqrt(3) * np.array([-1, 0, 1]), (1, counts.shape[1], 1))
             terms.append(_normal_values(sized.term, theta, columns, nodes, counts[..., None] * [1, 4, 1] / 6))
         elif support:
-            tiles, covered = _tally(sized, theta, support, rng, expected_from=rows // support)
+            distinct = sized.source.weighted(sized.rows, rows // support, seeds, rng, Sampling.OWN)
+            tiles, covered = _tally(sized.term, theta, distinct, support, None)
             terms.append(tiles)
             faithful &= covered
         else:
-            terms.append(_drawn(sized, theta, rows, rng))
-    return Batch(terms, np.arange(size)), faithful
+            terms.append(_drawn(sized, theta, rows, seeds % 16, rng))
+    return Batch(terms, np.arange(len(seeds))), faithful
 
 
-def row_log_likelihoods(model: SizedModel, theta: Values, data: Batch) -> np.ndarray:
-    """Of every term's rows side by side, as (data sets, rows), for data simulated row by row."""
-    found = []
-    for sized, tiles in zip(model.terms, data.terms, strict=True):
-        repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
-        logp = sized.term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
-        by_dataset = _by_dataset(logp, tiles.count)
-        found.append(np.where(tiles.weights > 0, by_dataset, 0).reshape(len(by_dataset), -1)[:, : sized.rows])
-    return np.concatenate(found, axis=1)
+def log_likelihoods(term: LikelihoodTerm, theta: Values, tiles: Tiles) -> np.ndarray:
+    """As (data sets, rows), with 0 for the rows that have no weight."""
+    repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+    logp = _by_dataset(term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :]), tiles.count)
+    return np.where(tiles.weights > 0, logp, 0).reshape(len(logp), -1)
 
 
 def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) -> dict[str, float]:
@@ -231,7 +235,7 @@ def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) 
     events = {}
     for sized in model.terms:
         if sized.term.censored:
-            tiles = _drawn(sized, theta, min(sized.rows, 256), rng)
+            tiles = _drawn(sized, theta, min(sized.rows, 256), _seeds(theta, rng) % 16, rng)
             repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
             seen = sized.term.is_event(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
             by_row = _by_dataset(seen.reshape(len(seen), sized.term.tile, -1).sum(axis=2), tiles.count)

@@ -11,8 +11,8 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.by_rows import TemplateGrowth
 from pymc_samplesize.model.grow.covariates import ColumnMap, given_data
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
+from pymc_samplesize.model.read.frozen import resolve_name
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.model.read.targets import resolve_name
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.wording import listed

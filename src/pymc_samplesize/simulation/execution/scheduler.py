@@ -10,9 +10,9 @@ from functools import lru_cache, partial
 import cloudpickle
 import numpy as np
 
+from pymc_samplesize.engines.fits import Wanted
 from pymc_samplesize.engines.ladder import rung
-from pymc_samplesize.posteriors.expectations import Expectation
-from pymc_samplesize.simulation.datasets.compression import forms, values_per_dataset
+from pymc_samplesize.simulation.datasets.compression import values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.workers import on_all_cores, one_blas_thread, worker_count
@@ -37,16 +37,14 @@ class Work:
     truths: Truths
     n: int
     method: str
-    expectations: tuple[Expectation, ...]
+    wanted: Wanted
 
     def bundles(self, tasks: Sequence[Task], workers: int) -> list[Sequence[Task]]:
         """Runs of blocks to fit at once, so that Python's share of the work is small, and the workers' shares even."""
         setup, model, most = self.setup, self.setup.growth.at(self.n), 1
         # A checkpoint finds fits by their data, so it needs the same pieces every time.
         if tasks and rung(self.method).is_light and not setup.shared.checkpoint:
-            values = values_per_dataset(model, forms(model, setup.simulator)[0]) * max(
-                4, model.functions.parameters.size
-            )
+            values = values_per_dataset(model, setup.forms(model)[0]) * max(4, model.functions.parameters.size)
             most = int(np.clip(_BUNDLE_VALUES // (BLOCK * values), 1, _MOST_BUNDLED))
         count = min(len(tasks), workers * -(-len(tasks) // (workers * most)))
         return [tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count] for i in range(count)]
@@ -54,8 +52,8 @@ class Work:
     def fit(self, bundle: Sequence[Task], tick: Callable[[], None] = lambda: None) -> list[FittedSample]:
         """Only the last block of a bundle can be short."""
         indices, counts = zip(*bundle, strict=True)
-        model, expectations = self.setup.growth.at(self.n), self.expectations
-        block = Block(self.setup, model, self.truths, *indices, expectations=expectations, tick=tick)
+        model, expectations = self.setup.growth.at(self.n), self.wanted.expectations
+        block = Block(self.setup, model, self.truths, *indices, wanted=self.wanted, tick=tick)
         fits, sample = (
             block.fit(self.method, sum(counts)),
             partial(FittedSample, labels=self.setup.labels, expectations=expectations),
@@ -67,7 +65,7 @@ class Work:
 def fitted_blocks(work: Work, tasks: Sequence[Task], progress: Progress) -> Generator[FittedSample, None, None]:
     """In the order of the tasks."""
     setup, shared = work.setup, work.setup.shared
-    key = setup.token, work.truths.token, work.n, work.method, work.expectations
+    key = setup.token, work.truths.token, work.n, work.method, work.wanted
 
     def keep(bundle: Sequence[Task], fitted: list[FittedSample]) -> list[FittedSample]:
         for (index, _), results in zip(bundle, fitted, strict=True):

@@ -1,5 +1,6 @@
 """Draws from the design prior with its heavy tails oversampled, and weights that undo that."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,13 +15,23 @@ _SHALLOWEST = 0.1
 
 @dataclass(frozen=True)
 class Marginal:
-    """One element of a variable that is drawn on its own, with a table of its quantiles far into each tail."""
+    """One element of a variable that is drawn on its own, with a table of its quantiles far into each tail.
+
+    For one of the design prior's ``levers``, the values are the probabilities themselves. ``moves`` names the model's
+    variables that it bears on.
+    """
 
     name: str
+    moves: tuple[str, ...]
+    shape: tuple[int, ...]
     element: int
     values: np.ndarray
     log_below: np.ndarray
     log_above: np.ndarray
+
+    @property
+    def is_lever(self) -> bool:
+        return self.name not in self.moves
 
     def at_tail(self, probability: np.ndarray, upper: np.ndarray | bool) -> np.ndarray:
         log = np.log(probability)
@@ -58,7 +69,24 @@ def marginals(prior: DesignPrior, draws: Values, names: Sequence[str]) -> list[M
             mass = np.nan_to_num(np.sqrt(height[1:] * height[:-1]) * np.diff(x), posinf=0)
             if abs(mass.sum() - 1) < 0.01:
                 tails = (np.r_[0, np.cumsum(mass)], np.r_[np.cumsum(mass[::-1])[::-1], 0])
-                found.append(Marginal(name, element, np.nan_to_num(x), *np.log(np.divide(tails, mass.sum()) + 1e-300)))
+                found.append(
+                    Marginal(
+                        name,
+                        (name,),
+                        parameters.shapes[name],
+                        element,
+                        np.nan_to_num(x),
+                        *np.log(np.divide(tails, mass.sum()) + 1e-300),
+                    )
+                )
+    # A probability nearer to 1 cannot be told from it.
+    tail = np.geomspace(1e-15, 0.5, 4000)
+    shares, below = np.r_[tail, 1 - tail[-2::-1]], np.log(np.r_[tail, 1 - tail[-2::-1]])
+    for key, (shape, moves) in prior.levers.items():
+        if set(moves) & set(names) and math.prod(shape) <= _MOST_ELEMENTS - len(found):
+            found += [
+                Marginal(key, tuple(moves), shape, i, shares, below, below[::-1]) for i in range(math.prod(shape))
+            ]
     return found
 
 
@@ -72,7 +100,10 @@ class Proposal:
             return self.prior.draw(size, rng), np.ones(size)
         weights, share = np.ones(size), min(0.4, 0.7 / len(self.tails))
         plain = self.prior.draw(size, rng)
-        fixed = {tail.marginal.name: np.array(plain[tail.marginal.name], dtype=float) for tail in self.tails}
+        fixed = {
+            x.name: np.array(plain.get(x.name, np.full((size, *x.shape), np.nan)), dtype=float)
+            for x in (tail.marginal for tail in self.tails)
+        }
         for marginal in {id(tail.marginal): tail.marginal for tail in self.tails}.values():
             own = [tail for tail in self.tails if tail.marginal is marginal]
             slots = rng.permuted(np.tile(np.arange(size // groups), (groups, 1)), axis=1).ravel()

@@ -1,0 +1,34 @@
+"""What the user says of how a study grows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.wording import listed
+
+
+@dataclass(frozen=True)
+class GrowthOptions:
+    """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected."""
+
+    grow: Any = None
+    covariates: Any = None
+    censoring: Any = None
+    arms: Any = None
+    dropout: Any = None
+    collected: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    after_pilot: bool = False
+
+    @property
+    def are_defaults(self) -> bool:
+        given = self.grow, self.covariates, self.censoring, self.arms, self.dropout
+        return all(x is None for x in given) and not self.collected and not self.fixed
+
+
+def roles_in_words(frozen: FrozenModel, fixed: Sequence[str]) -> list[str]:
+    words = [f"{listed(fixed)} is simulated at its present size"] if fixed else []
+    if frozen.collected:
+        words.append(f"{listed([x.name for x in frozen.collected])} keeps its real data")
+    return words

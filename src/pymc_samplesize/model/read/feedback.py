@@ -1,0 +1,137 @@
+"""Finds observed values that also feed the likelihood as data, where a simulated study would leave them frozen.
+
+Another variable's outcome is replaced by its simulated value. A variable's own outcome cannot be, and is refused.
+Summaries of many rows, such as a mean that centres a predictor, stay as they are in the model.
+"""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Apply, Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.shape import Shape, Shape_i
+
+from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.graph.resize import value_constants
+from pymc_samplesize.model.graph.to_numpy import Formula, fold
+from pymc_samplesize.model.graph.tools import among, rebuild, shape_of
+from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.latent import LOCATION_SCALE
+from pymc_samplesize.model.read.terms import Observed
+
+
+def _row_by_row(expression: Variable, replacements: Mapping[Variable, Variable]) -> Variable:
+    def keep_summaries(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+        is_summary = isinstance(node.op, CAReduce) and (node.op.axis is None or 0 in node.op.axis)
+        return node.outputs if is_summary or isinstance(node.op, Shape | Shape_i) else None
+
+    return rebuild([expression], replacements, keep_summaries)[0]
+
+
+def _entries(value: Variable, data: Variable) -> np.ndarray:
+    """The flat positions in ``data`` from which the observed values come."""
+    positions = pt.constant(np.arange(data.data.size).reshape(data.data.shape))
+
+    def pass_through(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+        traced = [x for x in inputs if positions in set(ancestors([x]))]
+        if traced and isinstance(node.op, Elemwise):
+            return [max(traced, key=lambda x: np.prod(shape_of(x)))]
+        return node.outputs if isinstance(node.op, CAReduce) else None
+
+    return Formula([], rebuild([value], {data: positions}, pass_through))()[0].astype(int)
+
+
+def _moves_with(source: Variable, data: Variable, entries: np.ndarray) -> bool:
+    changed = data.data.copy()
+    changed.flat[entries] = np.where(changed.flat[entries] == 1, 0, 1)
+    before, after = Formula([], [source, _row_by_row(source, {data: pt.constant(changed)})])()
+    return not np.array_equal(before, after, equal_nan=True)
+
+
+def _looks_real(y: np.ndarray) -> bool:
+    """Placeholders that are constant, evenly spaced or repeating line up with covariates by accident."""
+    y = y.ravel().astype(float)
+    repeats = any(np.array_equal(y[period:], y[:-period]) for period in range(1, min(len(y) // 2, 64) + 1))
+    is_enough = len(y) >= 16 or len(np.unique(y)) >= 5
+    return is_enough and not repeats and len(np.unique(np.diff(y).round(9))) > 2
+
+
+def _is_linear(x: np.ndarray, y: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.ptp(x) > 0 and abs(np.corrcoef(x.ravel(), y.ravel())[0, 1]) > 1 - 1e-10)
+
+
+def _from_data(frozen: FrozenModel, user: Observed, other: Observed, source: Variable) -> Variable | None:
+    """Where both come from one ``pm.Data``."""
+    [value] = frozen.copy([frozen.model.rvs_to_values[frozen.model[other.name]]])
+    for data in among(among(frozen.data.values(), [source]), [value]):
+        if not _moves_with(source, data, entries := _entries(value, data)):
+            continue
+        if user is other or not np.array_equal(data.data.flat[entries], other.values):
+            raise _refusal(user.name, other.name, f"the pm.Data '{data.name}'")
+        outcome = other.stand_in.astype("float64")
+        if not np.array_equal(entries, np.arange(data.data.size).reshape(data.data.shape)):
+            outcome = (
+                pt.constant(data.data.ravel().astype(float))[entries.ravel()]
+                .set(outcome.ravel())
+                .reshape(data.data.shape)
+            )
+        return _row_by_row(source, {data: outcome.astype(data.dtype) if other.values.dtype.kind != "f" else outcome})
+    return None
+
+
+def _from_values(user: Observed, other: Observed, constant: Variable) -> Variable | None:
+    """Where plain arrays were used, only their values can show it."""
+    x, y = constant.data, other.values
+    if x.size != y.size or x.squeeze().shape != y.squeeze().shape or not np.isfinite(x).all() or not _looks_real(y):
+        return None
+    if user is not other:
+        if not _is_linear(x, y):
+            return None
+        slope, offset = np.polyfit(y.ravel().astype(float), x.ravel().astype(float), 1)
+        outcome = other.stand_in if np.array_equal(x.ravel(), y.ravel()) else offset + slope * other.stand_in
+        return pt.specify_shape(outcome.reshape(x.shape), x.shape).astype(x.dtype if x.dtype.kind != "f" else "float64")
+    slots, op = LOCATION_SCALE.get(getattr(user.rv.owner.op, "name", "")), user.rv.owner.op
+    if slots and among([constant], [op.dist_params(user.rv.owner)[slots[1]]]) and len(np.unique(y)) >= 5:
+        with np.errstate(all="ignore"):
+            if any(_is_linear(np.log(x), np.log(np.abs(y) + shift)) for shift in (0, 0.5, 1)) or _is_linear(
+                x, np.abs(y)
+            ):
+                raise _refusal(user.name, user.name, "its scale")
+    return None
+
+
+def _refusal(user: str, outcome: str, route: str) -> ModelError:
+    return ModelError(
+        f"The observed values of '{outcome}' also feed the likelihood of '{user}', through {route}. A simulated study "
+        "would keep the model's own values there while it drew new outcomes. Write a series with pm.AR or as a "
+        "CustomDist in a function of n, a scale in terms of the mean, and another outcome by its variable."
+    )
+
+
+def with_outcomes_linked(
+    frozen: FrozenModel, observed: Sequence[Observed], sources: Mapping[Variable, Variable]
+) -> list[Observed]:
+    """In an order in which each comes after the outcomes that it uses."""
+    linked = {}
+    for user in observed:
+        links = {}
+        for constant in value_constants([user.rv]):
+            for other in observed:
+                link = _from_data(frozen, user, other, sources.get(constant, constant))
+                if link is None and not among([user.stand_in], [other.rv]):
+                    link = _from_values(user, other, constant)
+                if link is not None:
+                    links[constant] = fold([link])[0][0]
+        linked[user.name] = replace(user, rv=rebuild([user.rv], links)[0])
+    parents = {x.name: [o.name for o in observed if among([o.stand_in], [x.rv])] for x in linked.values()}
+    if not any(parents.values()):
+        return list(linked.values())
+    try:
+        return [linked[name] for name in graphlib.TopologicalSorter(parents).static_order()]
+    except graphlib.CycleError as error:
+        raise _refusal(error.args[1][0], error.args[1][1], "each other") from None
