@@ -1,0 +1,1 @@
+"""Random planning problems, each with a right answer that shares no code with the package."""
