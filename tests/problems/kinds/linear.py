@@ -78,7 +78,7 @@ class Line:
         gain = np.einsum("...i,...ij->...j", row, information)
         centre = row @ self.score + gain @ self.true_mean
         scatter = np.sqrt(np.sum(gain * (gain @ self.true_cov + row), axis=-1))
-        points = 361 if self.goal.side == "within" else 19  # Other margins are linear between their roots.
+        points = 19 if self.goal.side in ("above", "below") else 361  # A one-sided margin is linear.
         means = centre[..., None] + scatter[..., None] * scores(points)[0]
         return Gridded(Symmetric(means, u[..., None]), points, weights)
 
@@ -98,7 +98,7 @@ def known_sd(rng):
 def dropout(rng):
     """A sum over the two Binomial numbers who complete."""
     goal, sd = draw_goal(rng, sides=("above", "below", "outside")), log_uniform(rng, 0.1, 100)
-    size = draw_size(rng, 16, 1000 if goal.claims else 4000, 2)
+    size = draw_size(rng, 16, 600 if goal.claims else 4000, 2)
     lost = pick(rng, [(0.1, 0.1), (0.3, 0.3), (0.05, 0.25), (0.2, 0.4)])
     options = {"dropout": lost[0]} if lost[0] == lost[1] else {"arms": "x", "dropout": dict(enumerate(lost))}
 
