@@ -54,9 +54,10 @@ def run(seeds):
             free_memory()
 
 
-def covers(record):
+def covers(record, rtol=0.0):
     low, high = record["interval"]
-    return low - record["step"] <= record["right"] <= high + record["step"]
+    room = record["step"] + rtol * record["right"]
+    return low - room <= record["right"] <= high + room
 
 
 def far_off(record):
@@ -88,6 +89,8 @@ def summary(records):
     lines = [
         f"{len(records)} problems in {sum(record['seconds'] for record in records):,.0f} s",
         share("Covered", list(filter(covers, planned)), planned, listed=False),
+        # Some right answers are good only to 0.2%, and an interval can be narrower than that.
+        share("Covered with 0.2% more room", [each for each in planned if covers(each, 0.002)], planned, listed=False),
         share("Off by more than 5% and one unit", list(filter(far_off, planned)), planned),
         share("Refused", with_outcome(records, "refused"), records),
         share("Crashed", with_outcome(records, "crashed"), records),
