@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import io
 import json
 import os
 from pathlib import Path
@@ -25,8 +26,11 @@ def save(plan: Plan, path: str | os.PathLike) -> None:
     text = json.dumps({"fields": fields, "details": details}, default=lambda x: x.item())
     tree = xr.DataTree.from_dict({name: table for name in TABLES if (table := getattr(plan, name)) is not None})
     tree.attrs = {"format": FORMAT, "format_version": VERSION, "plan": text, "sha256": _digest(text, tree)}
+    # HDF5 crashes the process when a write of its own fails part-way.
+    contents = io.BytesIO()
+    tree.to_netcdf(contents, engine="h5netcdf")
     with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(contents.getvalue())
 
 
 def load(path: str | os.PathLike) -> Plan:
