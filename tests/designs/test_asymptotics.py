@@ -189,7 +189,7 @@ def test_a_plan_says_what_its_margin_protects_against(engine):
     plan = design(conjugate("poisson", {"a": 6.25, "b": 2.5})[0], engine=engine).sample_size(pss.VPVC(0.1))
     text = plan.protection
     assert (text if engine == "exact" else "plan.protection") in " ".join(str(plan).split())
-    for part in ("γ = 0.40", "k* = 1,", "within 2 SD, 2;", "k = 2.", "fails where effect is above 4."):
+    for part in ("gamma = 0.40", "k* = 1,", "within 2 SD, 2;", "k = 2.", "fails where effect is above 4."):
         assert part in text
     assert float(plan.protection.split("above ")[1]) == pytest.approx(4.5, abs=0.1)
 

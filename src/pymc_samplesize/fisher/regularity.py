@@ -85,6 +85,6 @@ def too_extreme(screen: Screen, names: list[str] | None = None) -> NoLimit:
     names = names or screen.typical.names
     return NoLimit(
         f"Under the design prior of {listed(names)}, the SD of v is infinite, or rests on values too extreme "
-        f"to reach, so γ and k* do not exist. {STILL_PLANS} Or state the values that you expect:\n"
+        f"to reach, so gamma and k* do not exist. {STILL_PLANS} Or state the values that you expect:\n"
         + paste_line({name: screen.typical.values[name] for name in names})
     )

@@ -23,7 +23,7 @@ class ExactLimit:
 
     def __init__(self, family: Family) -> None:
         if reason := family.why_infinite(2, relative=False):
-            raise NoLimit(f"v has no finite SD, so γ and k* do not exist. {reason}")
+            raise NoLimit(f"v has no finite SD, so gamma and k* do not exist. {reason}")
         self._family, self.labels, self.law = family, [family.target], self
         self._name = family.nuisance if isinstance(family, UnknownSigma) else family.target
         self._prior = family.design[self._name]
