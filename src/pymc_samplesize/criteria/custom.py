@@ -77,17 +77,24 @@ class Statistic(Criterion):
         return f"{self.name} of {target}"
 
     def statistic(self, posterior: Posterior) -> np.ndarray:
-        values = np.asarray(self.function(posterior), dtype=float)
-        if values.shape != posterior.mean.shape:
-            raise ValueError(f"{self.name} must have one value for each posterior, like posterior.mean.")
+        values = self._values(posterior)
         # A fit's own noise can take a few values just below 0.
         if np.mean(values < 0) > 0.01:
             raise ValueError(f"{self.name} gave {values.min():.3g}. Write it so that smaller is better, and 0 is best.")
         return np.where(np.isnan(values), np.inf, values.clip(0))
 
+    def _values(self, posterior: Posterior) -> np.ndarray:
+        values = np.asarray(self.function(posterior), dtype=float)
+        if values.shape != posterior.mean.shape:
+            raise ValueError(
+                f"{self.name} must have one value for each posterior, like posterior.mean. Its function is given a "
+                f"batch of them, and returned shape {values.shape} for a batch of shape {posterior.mean.shape}."
+            )
+        return values
+
     def _probed(self, means: Sequence[float], variances: Sequence[float]) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return np.asarray(self.function(Student(np.array(means), np.array(variances))), dtype=float)
+            return self._values(Student(np.array(means), np.array(variances)))
 
     @cached_property
     def order(self) -> float:
@@ -97,7 +104,7 @@ class Statistic(Criterion):
 
     @cached_property
     def located(self) -> bool:
-        values = self._probed([-1e3, -0.3, 0.37, 1.1, 1e3], [1.0])
+        values = self._probed([-1e3, -0.3, 0.37, 1.1, 1e3], [1.0] * 5)
         return not np.allclose(values, values[0])
 
     @property
