@@ -1,8 +1,8 @@
 """Fits kept in a folder, so that a new process can carry on where a killed one stopped."""
 
 import hashlib
+import io
 import os
-import zipfile
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -14,13 +14,33 @@ from pymc_samplesize.files import replacing
 from pymc_samplesize.model.read.fingerprint import fingerprint
 from pymc_samplesize.model.read.functions import ModelFunctions
 
+_SEAL_BYTES = hashlib.sha256().digest_size
 _fingerprint = lru_cache(maxsize=16)(fingerprint)
 
 
 @cache
 def _library() -> bytes:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+
+
+def _seal(path: Path, contents: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + contents).digest()
+
+
+def _write(path: Path, contents: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(contents + _seal(path, contents))
+
+
+def _read(path: Path) -> bytes | None:
+    """What was written under this name, or None if it is missing or has changed in any way."""
+    try:
+        saved = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    contents, seal = saved[:-_SEAL_BYTES], saved[-_SEAL_BYTES:]
+    return contents if seal == _seal(path, contents) else None
 
 
 class Checkpoint:
@@ -32,21 +52,21 @@ class Checkpoint:
 
     def seed(self, fresh: int) -> int:
         """The seed of the first design that used this folder without one."""
-        if not (path := self._folder / "seed").exists():
-            with replacing(path) as draft:
-                draft.write_text(str(fresh))
-        return int(path.read_text())
+        path = self._folder / "seed"
+        if saved := _read(path):
+            return int(saved)
+        _write(path, f"{fresh}\n".encode())
+        return fresh
 
     def fits(self, functions: ModelFunctions, inputs: Iterable[np.ndarray], fit: Callable[[], Fits]) -> Fits:
         digest = hashlib.sha256(_library() + _fingerprint(functions))
         for x in (*inputs, *(variable.get_value() for variable in functions.live)):
             digest.update(f"{x.shape}{x.dtype}".encode() + x.tobytes())
         path = self._folder / f"{digest.hexdigest()[:40]}.npz"
-        try:
-            with np.load(path) as saved:
-                return Fits(**saved)
-        except (OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile):
-            fits = fit()
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, **vars(fits))
+        if saved := _read(path):
+            with np.load(io.BytesIO(saved)) as arrays:
+                return Fits(**arrays)
+        fits, contents = fit(), io.BytesIO()
+        np.savez(contents, **vars(fits))
+        _write(path, contents.getvalue())
         return fits
