@@ -1,15 +1,33 @@
 """Special functions that JAX computes slowly on a CPU, or lacks, in terms of exp and log."""
 
+import math
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 
 _SHIFT = 8
+_STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
+_ERFCX_FAR = 8
+# x √π erfcx(x) in powers of 1 / x², and sin(πx) / (πx) in powers of x².
+_ERFCX = [(-0.5) ** k * math.prod(range(1, 2 * k, 2)) for k in range(17)]
+_SINE = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(11)]
+
+
+def _polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
+    total = jnp.zeros_like(x)
+    for coefficient in reversed(coefficients):
+        total = total * x + coefficient
+    return total
 
 
 def erfcx(x: jax.Array) -> jax.Array:
-    return 2 * jnp.exp(x * x + jax.scipy.special.log_ndtr(-np.sqrt(2) * x))
+    is_far = x > _ERFCX_FAR
+    near, inverse = jnp.where(is_far, 0.0, x), 1 / jnp.where(is_far, x, _ERFCX_FAR)
+    series = inverse * _polynomial(_ERFCX, inverse * inverse) / np.sqrt(np.pi)
+    return jnp.where(is_far, series, jnp.exp(near * near) * jax.scipy.special.erfc(near))
 
 
 def softplus(x: jax.Array, sign: int = 1) -> jax.Array:
@@ -43,22 +61,65 @@ def _sigmoid_slopes(primals: tuple, tangents: tuple) -> tuple:
 
 
 def gammaln(x: jax.Array) -> jax.Array:
-    """Stirling's series, right to 13 figures above 0. Its derivatives are far cheaper than JAX's polygamma."""
-    x = jnp.asarray(x, float)
+    """Stirling's series, right to 13 figures. Its derivatives are far cheaper than JAX's polygamma."""
+    return _gammaln(jnp.asarray(x, float))
+
+
+def _for_stirling(x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Reflect x to 1 - x if it is negative, and shift it if it is then small.
+
+    Gives whether it was shifted, its value before that (or else 1), and its value after.
+    """
+    x = jnp.where(x < 0, 1 - x, x)
     is_small = x < _SHIFT
-    small = jnp.where(is_small, x, 1.0)
+    return is_small, jnp.where(is_small, x, 1.0), jnp.where(is_small, x + _SHIFT, x)
+
+
+def _sine(x: jax.Array) -> jax.Array:
+    """sin(πx) / π within 1/2 of 0. Every x pays for the reflection, and a polynomial costs far less than sin."""
+    return x * _polynomial(_SINE, x * x)
+
+
+@jax.custom_jvp
+def _gammaln(x: jax.Array) -> jax.Array:
+    is_small, small, y = _for_stirling(x)
     pair = small * (small + 7)
-    rising = pair * (pair + 6) * (pair + 10) * (pair + 12)
-    y = jnp.where(is_small, x + _SHIFT, x)
-    r = 1 / (y * y)
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))) / y
-    return (
-        (y - 0.5) * jnp.log(y) - y + np.log(2 * np.pi) / 2 + series - jnp.log(jnp.where(is_small, jnp.abs(rising), 1.0))
-    )
+    rising = jnp.where(is_small, pair * (pair + 6) * (pair + 10) * (pair + 12), 1.0)
+    sine = jnp.where(x < 0, _sine(jnp.abs(x - jnp.round(x))), 1.0)
+    series = _polynomial(_STIRLING, 1 / (y * y)) / y
+    value = (y - 0.5) * (jnp.log(y) - 1) + (np.log(2 * np.pi) - 1) / 2 + series - jnp.log(rising / sine)
+    return value * jnp.where(x < 0, -1.0, 1.0)
+
+
+@jax.custom_jvp
+def _digamma(x: jax.Array) -> jax.Array:
+    is_small, small, y = _for_stirling(x)
+    pair, r = small * (small + 7), 1 / (y * y)
+    outer, inner = pair * (pair + 12), (pair + 6) * (pair + 10)
+    steps = (2 * small + 7) * ((2 * pair + 12) * inner + (2 * pair + 16) * outer) / (outer * inner)
+    part = jnp.where(x < 0, x - jnp.round(x), 0.5)
+    cotangent = np.pi * _sine(0.5 - jnp.abs(part)) / _sine(part)
+    series = 0.5 / y + r * _polynomial([(2 * k + 1) * c for k, c in enumerate(_STIRLING)], r)
+    return jnp.log(y) - series - jnp.where(is_small, steps, 0.0) - cotangent
+
+
+def _trigamma(x: jax.Array) -> jax.Array:
+    is_small, small, y = _for_stirling(x)
+    r = 1 / y
+    terms = [(2 * k + 1) * (2 * k + 2) * c for k, c in enumerate(_STIRLING)]
+    steps = sum(1 / (small + k) ** 2 for k in range(_SHIFT))
+    value = r + r * r * (0.5 + r * _polynomial(terms, r * r)) + jnp.where(is_small, steps, 0.0)
+    sine = _sine(jnp.where(x < 0, x - jnp.round(x), 0.5))
+    return value * jnp.where(x < 0, -1.0, 1.0) + jnp.where(x < 0, 1 / (sine * sine), 0.0)
+
+
+_gammaln.defjvps(lambda tangent, _, x: tangent * _digamma(x))
+_digamma.defjvps(lambda tangent, _, x: tangent * _trigamma(x))
 
 
 def power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     """For an exponent that is a parameter, so a negative base has no real power."""
+    base = jnp.asarray(base, float)
     is_zero = base == 0
     at_zero = jnp.where(exponent > 0, 0.0, jnp.where(exponent == 0, 1.0, jnp.inf))
     return jnp.where(is_zero, at_zero, jnp.exp(exponent * jnp.log(jnp.where(is_zero, 1.0, base))))
