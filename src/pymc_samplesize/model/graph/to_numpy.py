@@ -27,7 +27,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from pymc_samplesize.model.graph.tools import Call, among, flatten, is_array, rebuild
+from pymc_samplesize.model.graph.tools import Call, among, compiling, flatten, is_array, rebuild
 
 PYTHON = Mode(linker="py", optimizer=None)
 # A Scan keeps its working arrays on the operation, which all copies of a graph share.
@@ -106,7 +106,7 @@ class Formula:
         self._lock = threading.Lock()
         loops = any(isinstance(getattr(node.op, "core_op", node.op), HasInnerGraph) for node in toposort(outputs))
         self._turn = _one_loop_at_a_time if loops else nullcontext()
-        self._make = partial(
+        self._compile = partial(
             pytensor.function,
             [*inputs, *streams.values()],
             rebuild(outputs, streams),
@@ -116,6 +116,10 @@ class Formula:
             trust_input=True,
         )
         self._idle = [self._make()]
+
+    def _make(self) -> Callable[..., list[np.ndarray]]:
+        with compiling:
+            return self._compile()
 
     def __call__(self, *arrays: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         seeds = rng.integers(2**62, size=self._streams) if rng else ()
@@ -188,6 +192,13 @@ def fold(outputs: Sequence[Variable]) -> tuple[list[Variable], dict[Variable, Va
     frontier.update(dict.fromkeys(filter(is_fixed, outputs)))
     expressions = [v for v in frontier if isinstance(v.type, TensorType) and not is_array(v)]
     values = Formula([], expressions)() if expressions else []
-    constants = {v: pt.constant(value) for v, value in zip(expressions, values, strict=True)}
+    constants = {v: _constant(value, v.type.dtype) for v, value in zip(expressions, values, strict=True)}
     sources = {constants.get(v, v): v for v in frontier if isinstance(v.type, TensorType)}
     return rebuild(outputs, constants), sources
+
+
+def _constant(value: np.ndarray, dtype: str) -> Variable:
+    """In the type of the expression that it replaces, unless that would round it."""
+    with np.errstate(all="ignore"):
+        narrowed = value.astype(dtype)
+    return pt.constant(narrowed if np.array_equal(narrowed, value) else value)

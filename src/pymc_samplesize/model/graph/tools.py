@@ -1,24 +1,34 @@
 """Copies of PyTensor graphs with some variables replaced. The originals are never changed."""
 
+import copy
 import operator
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
 from pytensor.graph.basic import equal_computations
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
 # Starts the name of data that keep their freedom to change.
 LIVE = "live data: "
+# PyTensor changes its global flags while it compiles, which another thread's compilation would pick up.
+compiling = threading.RLock()
+_MOVES_VALUES = AdvancedSubtensor | Alloc | DimShuffle | Reshape | SpecifyShape | Subtensor
 
 type Remake = Callable[[Apply, list[Variable]], Sequence[Variable] | None]
 
@@ -35,6 +45,9 @@ def rebuild(
             # The nodes of an inner graph are not Apply nodes, and cannot stand outside it.
             if isinstance(node, Apply) and all(map(operator.is_, inputs, node.inputs)):
                 continue
+            if _has_fixed_types(node.op):
+                pairs = zip(node.inputs, inputs, strict=True)
+                inputs = [new.astype(old.dtype) if _is_narrow(old) else new for old, new in pairs]
             made = node.op.make_node(*inputs).outputs
         for old, new in zip(node.outputs, made, strict=False):
             copies.setdefault(old, new)
@@ -42,7 +55,7 @@ def rebuild(
 
 
 def flatten(outputs: Sequence[Variable]) -> list[Variable]:
-    """Open every inner graph, and turn the shapes that are known into constants."""
+    """Open every inner graph, turn the shapes that are known into constants, and compute in 64 bits."""
 
     def remake(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
         if isinstance(node.op, OpFromGraph):
@@ -53,7 +66,60 @@ def flatten(outputs: Sequence[Variable]) -> list[Variable]:
             return [pt.constant(shape if isinstance(node.op, Shape) else shape[node.op.i])]
         return None
 
+    return promoted(rebuild(outputs, {}, remake), draws=True)
+
+
+def wide(dtype: Any) -> str:
+    """The type in which we hold numbers of this kind."""
+    dtype = np.dtype(dtype)
+    return {"f": "float64", "i": "int64", "u": "int64"}.get(dtype.kind, dtype.name)
+
+
+def _is_narrow(variable: Variable) -> bool:
+    return isinstance(variable.type, TensorType) and variable.type.dtype != wide(variable.type.dtype)
+
+
+def promoted(outputs: Sequence[Variable], *, draws: bool = False) -> list[Variable]:
+    """Do all arithmetic in 64 bits, with a sign. PyTensor holds 8 in one byte, and may take its exp in two.
+
+    Random variables keep their type unless they are only for ``draws``, as PyMC cannot find the density of a cast.
+    An operation whose input types are fixed gets them by a cast, which goes when its inner graph is opened.
+    """
+
+    def remake(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+        op = node.op
+        if _has_fixed_types(op) or isinstance(op, _MOVES_VALUES) or (isinstance(op, RandomVariable) and not draws):
+            return None
+        if applies(node, ps.Cast):
+            return [inputs[0].astype(wide(node.outputs[0].dtype))] if _is_narrow(node.outputs[0]) else None
+        if _makes_floats_without_float64(node, inputs):
+            return op.make_node(*(x.astype("float64") for x in inputs)).outputs
+        if any(map(_is_narrow, node.outputs)):
+            return _wide_op(op).make_node(*(x.astype(wide(x.dtype)) if _is_narrow(x) else x for x in inputs)).outputs
+        return None
+
     return rebuild(outputs, {}, remake)
+
+
+def _has_fixed_types(op: Op) -> bool:
+    core = getattr(op, "core_op", op)
+    return isinstance(core, HasInnerGraph) or bool(getattr(core, "itypes", None))
+
+
+def _makes_floats_without_float64(node: Apply, inputs: list[Variable]) -> bool:
+    """NumPy and JAX then choose the precision from the inputs, whatever type PyTensor declares."""
+    if not isinstance(node.op, Elemwise) or applies(node, ps.Switch | ps.Second):
+        return False
+    return node.outputs[0].dtype.startswith("float") and all(x.dtype != "float64" for x in inputs)
+
+
+def _wide_op(op: Op) -> Op:
+    """Sums, ranges and random variables, among others, hold the type of their result."""
+    if stated := [name for name in ("dtype", "acc_dtype") if getattr(op, name, None)]:
+        op = copy.copy(op)
+    for name in stated:
+        setattr(op, name, wide(getattr(op, name)))
+    return op
 
 
 def standing_for(variable: Variable, tensor: Variable) -> Variable:
@@ -72,7 +138,8 @@ def without_dims(outputs: Sequence[Variable]) -> list[Variable]:
 def shape_of(variable: Variable) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return variable.type.shape
-    return tuple(int(length) for length in constant_fold([variable.shape])[0])
+    with compiling:
+        return tuple(int(length) for length in constant_fold([variable.shape])[0])
 
 
 def same_graphs(

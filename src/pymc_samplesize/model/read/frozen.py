@@ -21,9 +21,11 @@ from pymc_samplesize.model.graph.tools import (
     among,
     flatten,
     is_live,
+    promoted,
     rebuild,
     shape_of,
     standing_for,
+    wide,
     without_dims,
 )
 from pymc_samplesize.wording import listed
@@ -77,11 +79,13 @@ class FrozenModel:
                 self._stand_ins[variable] = standing_for(variable, live[variable.name])
                 continue
             value = variable.get_value() if isinstance(variable, SharedVariable) else variable.data
-            self.data[variable.name] = pt.constant(np.array(value), name=variable.name)
+            self.data[variable.name] = pt.constant(np.array(value, wide(variable.dtype)), name=variable.name)
             self._stand_ins[variable] = standing_for(variable, self.data[variable.name])
         for rv in self.collected:
             if rv in model.observed_RVs:
-                self._stand_ins[rv] = standing_for(rv, pt.constant(self.observed_values(rv).astype(rv.type.dtype)))
+                self._stand_ins[rv] = standing_for(
+                    rv, pt.constant(self.observed_values(rv).astype(wide(rv.type.dtype)))
+                )
         for rv in self.free:
             if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
                 raise ModelError(
@@ -95,7 +99,7 @@ class FrozenModel:
                     f"The prior of '{rv.name}' depends on the observed variable '{used[0]}', so it cannot be "
                     "drawn before the data exist. Pass those values to it as constants."
                 )
-            self.theta[rv.name] = pt.TensorType(prior.type.dtype, shape_of(prior))(rv.name)
+            self.theta[rv.name] = pt.TensorType(wide(prior.type.dtype), shape_of(prior))(rv.name)
             self._stand_ins[rv] = standing_for(rv, self.theta[rv.name])
 
     def _keep_informed(self) -> None:
@@ -109,7 +113,7 @@ class FrozenModel:
         """The log density that one of ``potentials`` adds."""
         if potential not in self.model.observed_RVs:
             return self.copy([potential])[0]
-        value = pt.constant(self.observed_values(potential).astype(potential.type.dtype))
+        value = pt.constant(self.observed_values(potential).astype(wide(potential.type.dtype)))
         return pm.logp(self.distribution(potential.name), value, warn_rvs=False)
 
     def copy(
@@ -120,7 +124,7 @@ class FrozenModel:
             if is_data and variable not in self._stand_ins and not is_live(variable):
                 self._stand_ins[variable] = standing_for(variable, pt.constant(variable.get_value()))
         labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
-        return without_dims(rebuild(outputs, self._stand_ins | labelled))
+        return promoted(without_dims(rebuild(outputs, self._stand_ins | labelled)))
 
     def distribution(self, name: str) -> Variable:
         """A free variable's prior, given its parents."""

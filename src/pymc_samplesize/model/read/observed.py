@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.resize import value_constants
 from pymc_samplesize.model.graph.to_numpy import fold
-from pymc_samplesize.model.graph.tools import among, is_array, shape_of
+from pymc_samplesize.model.graph.tools import among, is_array, shape_of, wide
 from pymc_samplesize.model.read.feedback import with_outcomes_linked
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
@@ -32,7 +32,7 @@ def read_observed(
     outcomes that also serve as covariates are left as they are.
     """
     values = {rv: frozen.observed_values(rv) for rv in frozen.observed}
-    stand_ins = {rv: pt.tensor(dtype=rv.type.dtype, shape=y.shape) for rv, y in values.items()}
+    stand_ins = {rv: pt.tensor(dtype=wide(rv.type.dtype), shape=y.shape) for rv, y in values.items()}
     graphs = []
     for rv, y in values.items():
         if not y.size:
@@ -57,7 +57,7 @@ def read_observed(
         if any(np.isnan(constant.data).any() for constant in value_constants([graph])):
             raise ModelError(f"A covariate of '{rv.name}' has missing values. Drop or fill those rows.")
     observed = [
-        Observed(rv.name, graph, stand_ins[rv], values[rv].astype(rv.type.dtype))
+        Observed(rv.name, graph, stand_ins[rv], values[rv].astype(stand_ins[rv].dtype))
         for rv, graph in zip(values, graphs, strict=True)
     ]
     if not as_written:
