@@ -23,6 +23,7 @@ from pymc_samplesize.model.read.likelihood import Likelihood, Outcome, outcome_o
 from pymc_samplesize.model.read.observed import refuse_other_data
 from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.results.check import Check
+from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.wording import listed
 
 _MOST_PARAMETERS = 100
@@ -30,6 +31,7 @@ _MOST_JOINT = 10
 _EVIDENCE_DRAWS = 4000
 
 
+@contained()
 def check(
     model: Any,
     idata: xr.DataTree,

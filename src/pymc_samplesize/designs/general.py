@@ -118,6 +118,7 @@ class Design(BaseDesign):
     326
     """
 
+    @contained()
     def __init__(
         self,
         model: pm.Model | Callable[[int], pm.Model] | Any,
@@ -286,6 +287,7 @@ class Design(BaseDesign):
         with solver.working() as progress:
             return verify(solver.setup, choice, solution.n, datasets, progress)
 
+    @contained()
     def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:
         if self._bambi is not None and data and (hasattr(data.rows, "columns") or isinstance(data.rows, Mapping)):
             bambi = BambiModel(self._bambi, with_covariates=True)

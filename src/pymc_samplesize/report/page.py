@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,10 +12,13 @@ import jinja2
 from pymc_samplesize.files import replacing
 from pymc_samplesize.results import prose
 from pymc_samplesize.results.plan import Plan
+from pymc_samplesize.threads import own_warning_filters
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
+# Matplotlib has one style for all threads.
+_drawing = threading.Lock()
 _CAPTIONS = {
     "curve": "How the criterion changes with the sample size.",
     "law": "How studies of about the planned size vary.",
@@ -54,7 +58,7 @@ def _figures(plan: Plan) -> Iterator[tuple[str, str]]:
     wanted = {"cost": plan.costs is not None, "calibration": plan.engine != "exact" and "prior_sbc" in plan.simulations}
     for kind, caption in _CAPTIONS.items():
         if wanted.get(kind, True):
-            with look(), matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            with _drawing, look(), matplotlib.rc_context({"svg.fonttype": "none"}), own_warning_filters():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure, svg = Figure(SIZE, layout="constrained"), io.BytesIO()
                 plot(plan, kind, ax=figure.add_subplot())

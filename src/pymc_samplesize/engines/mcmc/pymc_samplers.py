@@ -18,11 +18,14 @@ from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics, summarise_chains
 from pymc_samplesize.engines.mcmc.swappable import SwappableModel
+from pymc_samplesize.model.graph.tools import compiling
+from pymc_samplesize.threads import held_jointly
 
 # Draws in each of two chains, and the acceptance rate. A fit that fails its checks moves on to the next.
 _EFFORTS = ((500, 0.8), (2000, 0.95), (4000, 0.99))
 
 
+@held_jointly
 @contextmanager
 def quietly() -> Iterator[None]:
     logger = logging.getLogger("pymc")
@@ -33,6 +36,18 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
+
+
+def _interruptibly(compiled: Any, **settings: Any) -> Any:
+    """Left to wait for itself, nutpie answers Ctrl-C with the draws so far."""
+    import nutpie
+
+    sampler = nutpie.sample(compiled, blocking=False, **settings)
+    try:
+        return sampler.wait()
+    except BaseException:
+        sampler.cancel()
+        raise
 
 
 class PyMCEngine(Engine):
@@ -77,8 +92,6 @@ class PyMCEngine(Engine):
         self, data: Batch, position: int, start: np.ndarray, seed: int, draws: int, acceptance: float
     ) -> tuple[np.ndarray, float, int] | None:
         """Two chains of z, their mean log density and their divergences. None if they cannot start."""
-        import nutpie
-
         with self._lock:
             model, compiled = self._model, self._nutpie
             arrays = model.data(data, position, start)
@@ -87,7 +100,7 @@ class PyMCEngine(Engine):
         arrays |= {variable.name: variable.get_value() for variable in self._functions.live}
         known = {variable.name for variable in compiled.shared_var_keys}
         try:
-            trace = nutpie.sample(
+            trace = _interruptibly(
                 compiled.with_data(**{name: x for name, x in arrays.items() if name in known}),
                 draws=draws,
                 tune=max(300, draws // 4),
@@ -139,11 +152,11 @@ class PyMCEngine(Engine):
 
         if self._functions.parameters.discrete or not self._model.has_gradient:
             return None
-        with quietly():
+        with quietly(), compiling:
             return nutpie.compile_pymc_model(self._model.model, jitter_rvs=set())
 
     @cached_property
     def _steps(self) -> tuple[Any, Any, Callable[[dict], float]]:
-        with quietly():
+        with quietly(), compiling:
             step = self._model.step_method()
             return step, step.sampling_state, self._model.model.compile_logp()

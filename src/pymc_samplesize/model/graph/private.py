@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
+import joblib
 import numpy as np
 import pytensor.link.jax
 from arviz_stats.base import array_stats
@@ -61,4 +62,6 @@ def pareto_k(log_weights: np.ndarray) -> float:
 def forks(executor: Any) -> bool:
     """Whether a process pool starts its workers by forking."""
     context = getattr(executor, "_mp_context", None)
+    if isinstance(executor, joblib.Parallel) and isinstance(executor._backend, joblib.parallel.MultiprocessingBackend):
+        context = None if executor.n_jobs == 1 else executor._backend_kwargs["context"]
     return context is not None and context.get_start_method() == "fork"

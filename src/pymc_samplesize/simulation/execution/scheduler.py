@@ -14,8 +14,9 @@ from pymc_samplesize.engines.fits import Wanted
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.simulation.datasets.compression import values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
+from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.progress import Progress
-from pymc_samplesize.simulation.execution.workers import on_all_cores, one_blas_thread, worker_count
+from pymc_samplesize.simulation.execution.workers import on_all_cores, worker_count
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.truths.strata import Truths
@@ -95,7 +96,7 @@ def fitted_blocks(work: Work, tasks: Sequence[Task], progress: Progress) -> Gene
 
 
 def _in_worker(packed: bytes, tasks: Sequence[Task]) -> list[FittedSample]:
-    with np.errstate(all="ignore"), one_blas_thread():
+    with contained():
         with _unpacking:
             work = _unpacked(packed)
         return [results for bundle in work.bundles(tasks, 1) for results in work.fit(bundle)]

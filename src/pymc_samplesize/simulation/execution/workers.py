@@ -1,16 +1,13 @@
 """Spreads work over the cores, where threads suffice as NumPy and JAX release the interpreter's lock, or beyond."""
 
 import itertools
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pymc_samplesize.model.graph.private import forks
 from pymc_samplesize.simulation.execution.progress import Progress
@@ -18,29 +15,8 @@ from pymc_samplesize.simulation.execution.progress import Progress
 _MOST_WORKERS = 8
 _QUEUED = 64
 _QUEUED_ELSEWHERE = 512
-_limits: list[Any] = []
-_limits_lock = threading.Lock()
 # Unlike the count in os, this heeds affinity and the limits of a container.
 _cores = cache(joblib.cpu_count)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Our own threads fill the cores, and BLAS's would spin beside them. The last to leave puts the setting back."""
-    with _limits_lock:
-        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _limits_lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
 
 
 def worker_count() -> int:
@@ -76,13 +52,29 @@ class RemoteExecutor:
             )
         if forks(executor):
             raise ValueError(
-                "JAX hangs in a forked process. Make the pool with "
+                "JAX hangs in a forked process. Use joblib's default backend, loky, or make the pool with "
                 'ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")).'
             )
 
     def __call__[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         for some in itertools.batched(items, _QUEUED_ELSEWHERE):
             if isinstance(self._executor, joblib.Parallel):
-                yield from self._executor(map(joblib.delayed(work), some))
+                tasks = (joblib.delayed(_numbered)(work, number, item) for number, item in enumerate(some))
+                yield from _in_order(self._executor(tasks))
             else:
                 yield from self._executor.map(work, some)
+
+
+def _numbered[T, R](work: Callable[[T], R], number: int, item: T) -> tuple[int, R]:
+    return number, work(item)
+
+
+def _in_order[R](numbered: Iterable[tuple[int, R]]) -> Iterator[R]:
+    """A ``joblib.Parallel`` may be set to return its results as they finish."""
+    early: dict[int, R] = {}
+    due = 0
+    for number, result in numbered:
+        early[number] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
