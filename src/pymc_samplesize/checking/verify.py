@@ -1,5 +1,8 @@
 """Refits fresh data sets with plain ``pm.sample``."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -11,6 +14,7 @@ from pymc_samplesize.engines.mcmc.pymc_samplers import quietly
 from pymc_samplesize.engines.mcmc.swappable import SwappableModel
 from pymc_samplesize.results.verification import Verification
 from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -35,18 +39,9 @@ def verify(setup: Setup, choice: Choice | None, n: int, datasets: int, progress:
         for i in range(len(sample.positions)):
             progress.update("Refitting with pm.sample", len(rows), datasets)
             pm.set_data(model.data(job.data, i, job.start[i]), model=frozen)
-            with quietly():
-                trace = pm.sample(
-                    model=frozen,
-                    chains=2,
-                    cores=1,
-                    init="adapt_diag",
-                    nuts_sampler="pymc",
-                    initvals=model.initial_values(job.start[i]),
-                    random_seed=int(job.keys[i]) % 2**31,
-                    progressbar=False,
-                    compute_convergence_checks=False,
-                )
+            refit = partial(_refit, frozen, model.initial_values(job.start[i]), progress)
+            # pm.sample swallows Ctrl-C, which never reaches it in a worker thread.
+            [trace] = on_all_cores(refit, [int(job.keys[i]) % 2**31], progress)
             draws = functions.target(model.to_z(trace["posterior"], job.start[i]))[..., :elements]
             diverging = int(trace["sample_stats"].get("diverging", np.zeros(1)).sum())
             r_hat, ess = arviz_diagnostics(draws)
@@ -57,3 +52,19 @@ def verify(setup: Setup, choice: Choice | None, n: int, datasets: int, progress:
         {name: (("dataset", "target")[: x.ndim], x) for name, x in columns.items()}, {"target": setup.labels}
     )
     return Verification(n, rung(choice.method).name, table)
+
+
+def _refit(model: pm.Model, start: dict[str, np.ndarray], progress: Progress, seed: int) -> Any:
+    with quietly():
+        return pm.sample(
+            model=model,
+            chains=2,
+            cores=1,
+            init="adapt_diag",
+            nuts_sampler="pymc",
+            initvals=start,
+            random_seed=seed,
+            progressbar=False,
+            compute_convergence_checks=False,
+            callback=lambda **_: progress.tick(),
+        )
