@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -87,6 +88,37 @@ def test_both_precisions_simulate_the_same_studies(build, grow, n):
             build()
         found.append(design(model, grow=grow).precision(n, datasets=16)["u2_mean"].item())
     assert found[0] == pytest.approx(found[1], rel=1e-5)
+
+
+def ordered():
+    effect = pm.Normal("effect", [-1, 1], 1, transform=pm.distributions.transforms.ordered)
+    pm.Normal("y", effect[1], 1, observed=[0.0])
+    return stats.norm.logpdf(0.5 + np.exp(0.5))
+
+
+def inflated():
+    pm.ZeroInflatedPoisson("y", pm.math.invlogit(pm.Normal("effect")), 2, observed=[1])
+    return np.log(special.expit(0.5)) + stats.poisson.logpmf(1, 2)
+
+
+def with_dims():
+    pm.modelcontext(None).add_coord("row", [0])
+    pmd.Normal("y", pmd.Normal("effect"), 1, observed=pmd.as_xtensor(np.zeros(1, "float32"), dims=("row",)))
+    return stats.norm.logpdf(0.5)
+
+
+def unsigned():
+    counts = pm.Data("counts", np.array([200, 100], "uint8"))
+    pm.Normal("y", pm.Normal("effect") * counts.sum(), 1, observed=[0.0])
+    return stats.norm.logpdf(150)
+
+
+@pytest.mark.parametrize("build", [ordered, inflated, with_dims, unsigned])
+def test_single_precision_likelihoods_are_right_to_double(build):
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        expected = build()
+    likelihood = Likelihood(model, "effect", None)
+    assert likelihood(np.full((1, likelihood.parameters.size), 0.5)) == pytest.approx(expected, rel=1e-12)
 
 
 class Doubled(Op):

@@ -3,10 +3,12 @@
 import copy
 import operator
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.pytensorf import constant_fold
@@ -17,8 +19,8 @@ from pytensor.graph.basic import equal_computations
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
@@ -45,13 +47,20 @@ def rebuild(
             # The nodes of an inner graph are not Apply nodes, and cannot stand outside it.
             if isinstance(node, Apply) and all(map(operator.is_, inputs, node.inputs)):
                 continue
-            if _has_fixed_types(node.op):
-                pairs = zip(node.inputs, inputs, strict=True)
-                inputs = [new.astype(old.dtype) if _is_narrow(old) else new for old, new in pairs]
-            made = node.op.make_node(*inputs).outputs
+            made = _applied_to(node, inputs)
         for old, new in zip(node.outputs, made, strict=False):
             copies.setdefault(old, new)
     return [copies.get(output, output) for output in outputs]
+
+
+def _applied_to(node: Apply, inputs: list[Variable]) -> list[Variable]:
+    """A node's operation on new inputs, which may have more bits than the old."""
+    op, pairs = node.op, list(zip(node.inputs, inputs, strict=True))
+    if _has_fixed_types(op):
+        inputs = [new.astype(old.dtype) if _is_narrow(old) else new for old, new in pairs]
+    elif isinstance(op, CAReduce | MakeVector) and any(old.dtype != new.dtype for old, new in pairs):
+        op = _wide_op(op)
+    return op.make_node(*inputs).outputs
 
 
 def flatten(outputs: Sequence[Variable]) -> list[Variable]:
@@ -120,6 +129,14 @@ def _wide_op(op: Op) -> Op:
     for name in stated:
         setattr(op, name, wide(getattr(op, name)))
     return op
+
+
+@contextmanager
+def as_built(rvs: Iterable[Variable]) -> Iterator[None]:
+    """PyMC can transform and lower single-precision variables only under the ``floatX`` that made them."""
+    floatX = "float32" if any(rv.dtype == "float32" for rv in rvs) else "float64"
+    with compiling, pytensor.config.change_flags(floatX=floatX):
+        yield
 
 
 def standing_for(variable: Variable, tensor: Variable) -> Variable:

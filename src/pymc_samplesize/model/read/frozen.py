@@ -19,6 +19,7 @@ from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import (
     LIVE,
     among,
+    as_built,
     flatten,
     is_live,
     promoted,
@@ -124,7 +125,9 @@ class FrozenModel:
             if is_data and variable not in self._stand_ins and not is_live(variable):
                 self._stand_ins[variable] = standing_for(variable, pt.constant(variable.get_value()))
         labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
-        return promoted(without_dims(rebuild(outputs, self._stand_ins | labelled)))
+        with as_built(self.model.free_RVs):
+            copies = without_dims(rebuild(outputs, self._stand_ins | labelled))
+        return promoted(copies)
 
     def distribution(self, name: str) -> Variable:
         """A free variable's prior, given its parents."""
@@ -138,7 +141,8 @@ class FrozenModel:
     def log_densities(self, variables: Sequence[Variable]) -> list[Variable]:
         """In terms of the model's value variables. PyMC derives those of all its variables for this."""
         try:
-            return self.model.logp(vars=variables, sum=False)
+            with as_built(self.model.free_RVs):
+                return self.model.logp(vars=variables, sum=False)
         # The user's own logp can fail in any way.
         except Exception as error:
             raise ModelError(

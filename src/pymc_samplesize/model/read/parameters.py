@@ -12,7 +12,7 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.graph.private import is_default_transform
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
-from pymc_samplesize.model.graph.tools import among, flatten, rebuild, shape_of
+from pymc_samplesize.model.graph.tools import among, as_built, flatten, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 
 type Values = dict[str, np.ndarray]
@@ -65,7 +65,9 @@ class Parameters:
             )
             for rv, at, shape in zip(frozen.free, self.slices.values(), shapes, strict=True)
         }
-        constrained = frozen.copy(model.replace_rvs_by_values(frozen.free), pieces)
+        with as_built(model.free_RVs):
+            of_values = model.replace_rvs_by_values(frozen.free)
+        constrained = frozen.copy(of_values, pieces)
         self._of_z = {
             variable: pt.specify_shape(value, variable.type.shape).astype(variable.type.dtype)
             for variable, value in zip(self.theta.values(), constrained, strict=True)
