@@ -84,12 +84,12 @@ def test_bad_files(content, message, tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail(self, path, **_):
-        path.write_bytes(b"half")
+    def fail(path, contents):
+        path.write_text("half")
         raise OSError("disk full")
 
     (tmp_path / "plan.nc").write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    monkeypatch.setattr(type(tmp_path), "write_bytes", fail)
     with pytest.raises(OSError, match="disk full"):
         PLANS["exact"]().to_netcdf(tmp_path / "plan.nc")
     assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"plan.nc": b"old"}

@@ -132,7 +132,7 @@ design(model(), checkpoint=sys.argv[1]).sample_size(GOAL)
 
 
 def test_a_new_process_carries_on_from_a_checkpoint(expected, tmp_path, monkeypatch):
-    paths = os.pathsep.join(map(str, Path(__file__).parents[:2]))
+    paths = os.pathsep.join(map(str, [*Path(__file__).parents[:2], Path(pss.__file__).parents[1]]))
     assert (
         subprocess.run([sys.executable, "-c", KILLED, tmp_path], env=os.environ | {"PYTHONPATH": paths}).returncode
         == -9
