@@ -42,3 +42,11 @@ import pytensor.link.jax.dispatch
 assert jax.config.jax_enable_x64
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_pymc_changes_sizes_as_registered():
+    class Kind(type(pm.Normal.dist().owner.op)):
+        pass
+
+    private.resizes(Kind)(lambda op, rv, new_size, expand: pm.Poisson.dist(1, size=new_size))
+    assert pm.distributions.shape_utils.change_dist_size(Kind()(0, 1), 3).dtype == "int64"

@@ -3,7 +3,7 @@
 import importlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pytensor.link.jax
 from arviz_stats.base import array_stats
+from pymc.distributions.shape_utils import _change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph import Variable
 
@@ -52,6 +53,11 @@ def is_default_transform(transform: Any, prior: Variable) -> bool:
         return False
     # An interval's bounds are the distribution's own only where PyMC's function supplies them.
     return getattr(getattr(transform, "args_fn", None), "__name__", "") != "bounds_fn"
+
+
+def resizes(kind: type) -> Callable[[Any], Any]:
+    """Decorate a function ``(op, rv, new_size, expand)`` to have PyMC change the size of this kind of Op with it."""
+    return _change_dist_size.register(kind)
 
 
 def pareto_k(log_weights: np.ndarray) -> float:
