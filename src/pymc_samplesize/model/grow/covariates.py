@@ -15,6 +15,7 @@ from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import is_array, rebuild
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm
+from pymc_samplesize.model.read.unsupported import FiniteCovariates
 
 
 def given_data(frozen: FrozenModel, frame: Any, unused: list[str] | None = None) -> dict[str, np.ndarray]:
@@ -51,6 +52,8 @@ class ColumnMap:
 
     def __init__(self, term: LikelihoodTerm, sources: Mapping[Variable, Variable], given: Sequence[Variable]) -> None:
         expressions = [sources[constant] for constant, _ in term.origins]
+        self._constants = [constant for constant, _ in term.origins]
+        self._finite = FiniteCovariates(term.names[0], [each.rv for each in term.observed], sources)
         rows = term.template_rows
         leaves = [v for v in ancestors(expressions) if is_array(v) and rows in v.data.shape]
         self.given = [leaf for leaf in leaves if leaf in given]
@@ -74,12 +77,13 @@ class ColumnMap:
             if array.shape[1:] != shape:
                 raise ModelError(f"Each row of '{leaf.name}' must have shape {shape}, not {array.shape[1:]}.")
         if not self.kept:
-            return self._formula(*given)
+            return self._finite.check_rows(self._constants, self._formula(*given))
         at = self._kept_rows.positions(len(given[0]))
         # A pattern in the new rows must not line up with one in the kept rows by accident.
         if shuffle:
             at = (rng or np.random.default_rng(0)).permutation(at)
-        return self._formula(*given, *(column[at] for column in self._kept_rows.columns))
+        made = self._formula(*given, *(column[at] for column in self._kept_rows.columns))
+        return self._finite.check_rows(self._constants, made)
 
 
 def first_that_works[T](call: Callable[[int], T], option: str) -> tuple[int, T]:

@@ -29,6 +29,7 @@ from pymc_samplesize.model.graph.tools import (
     wide,
     without_dims,
 )
+from pymc_samplesize.model.read.unsupported import refuse_minibatches, refuse_missing_density
 from pymc_samplesize.wording import listed
 
 
@@ -65,6 +66,7 @@ class FrozenModel:
         only_informed: bool = False,
     ) -> None:
         """With ``only_informed``, it holds just the variables that the collected data bear on, and their parents."""
+        refuse_minibatches(model)
         self.model = model
         self.collected = _named(model, collected, "collected", [*model.observed_RVs, *model.potentials])
         self.observed = [rv for rv in model.observed_RVs if rv not in self.collected]
@@ -145,6 +147,7 @@ class FrozenModel:
                 return self.model.logp(vars=variables, sum=False)
         # The user's own logp can fail in any way.
         except Exception as error:
+            refuse_missing_density(self.model)
             raise ModelError(
                 f"The model's log density cannot be evaluated: {error!r}. If it has a CustomDist, that needs a logp=, "
                 "or a dist= whose density PyMC can derive."

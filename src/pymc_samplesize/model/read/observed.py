@@ -12,12 +12,13 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.graph.resize import value_constants
+from pymc_samplesize.model.graph.resize import resizable, value_constants
 from pymc_samplesize.model.graph.to_numpy import fold
 from pymc_samplesize.model.graph.tools import among, is_array, shape_of, wide
 from pymc_samplesize.model.read.feedback import with_outcomes_linked
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+from pymc_samplesize.model.read.unsupported import FiniteCovariates
 from pymc_samplesize.wording import listed
 
 _COUNTED_IN_TRIALS = ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
@@ -40,7 +41,7 @@ def read_observed(
         if np.isnan(y).any():
             raise ModelError(f"'{rv.name}' has missing values. Drop those rows, or use placeholders.")
         try:
-            [graph] = frozen.copy([rv], {other: x for other, x in stand_ins.items() if other is not rv})
+            [graph] = resizable(frozen.copy([rv], {other: x for other, x in stand_ins.items() if other is not rv}))
             _check_shape(graph, y)
         except (ValueError, TypeError) as error:
             raise ModelError(
@@ -54,6 +55,7 @@ def read_observed(
         graphs.append(graph)
     graphs, sources = fold(graphs)
     for rv, graph in zip(values, graphs, strict=True):
+        FiniteCovariates(rv.name, [graph], sources).check_model()
         if any(np.isnan(constant.data).any() for constant in value_constants([graph])):
             raise ModelError(f"A covariate of '{rv.name}' has missing values. Drop or fill those rows.")
     observed = [

@@ -10,7 +10,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph import Variable
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import NormalRV
 
 from pymc_samplesize.errors import ModelError, reraise_if_ours
@@ -19,6 +21,7 @@ from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.graph.tools import among, flatten, rebuild, same_graphs, shape_of
 from pymc_samplesize.model.read.frozen import stable_density
 from pymc_samplesize.model.read.parameters import Parameters, Values
+from pymc_samplesize.model.read.unsupported import why_length_is_fixed
 from pymc_samplesize.wording import listed
 
 TILE = 64
@@ -60,7 +63,11 @@ class LikelihoodTerm:
         The constant of the template that each column comes from, and the axis of its rows.
     written : Variable
         ``factors`` as PyMC writes them, which are quick to make and compare.
+    has_open_range : bool
+        Whether planned rows replace trials or bounds, so that ``columns`` do not show which outcomes are possible.
     """
+
+    has_open_range = False
 
     def __init__(
         self,
@@ -217,6 +224,7 @@ def row_term(
             try:
                 term = LikelihoodTerm(parameters, observed, axes, whole=False)
                 if any(map(term.same_as, proven)) or proof().holds_for(term):
+                    term.has_open_range = bool(among(known, _limits([each.rv for each in observed])))
                     return term
                 was_compared = True
             except Exception as error:
@@ -229,9 +237,23 @@ def row_term(
         )
     cause = f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
     raise RowsNotSeparable(
-        f"The likelihood of {names} failed when it was rebuilt with another number of rows ({cause}). Something in it "
-        "has the model's own length built in, as a time series or a latent value for each row has."
+        f"The likelihood of {names} failed when it was rebuilt with another number of rows ({cause}). "
+        + why_length_is_fixed([each.rv for each in observed], rows)
     ) from failure
+
+
+def _limits(rvs: Sequence[Variable]) -> list[Variable]:
+    """The parameters that set the range of an outcome."""
+    limits: list[Variable] = []
+    for node in toposort(rvs):
+        name = getattr(node.op, "name", None)
+        if isinstance(node.op, CensoredRV | TruncatedRV):
+            limits += node.inputs[-2:]
+        elif name in ("binomial", "beta_binomial"):
+            limits.append(node.op.dist_params(node)[0])
+        elif name in ("hypergeometric", "discrete_uniform"):
+            limits += node.op.dist_params(node)
+    return limits
 
 
 def _guesses(observed: Sequence[Observed], rows: int, known: Sequence[Variable]) -> Iterator[dict[Variable, int]]:

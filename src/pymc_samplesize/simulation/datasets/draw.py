@@ -73,6 +73,8 @@ class Compression:
 @cache
 def finite_support(term: LikelihoodTerm) -> int:
     """How many values from 0 up the outcome can take, if few. Otherwise 0."""
+    if term.has_open_range:
+        return 0
     values = np.arange(_LARGEST_SUPPORT + 1)
     columns = [column[None, :4096] for column in term.columns]
     logp = _outcome_logp(term, term.parameters.probes, columns, values)
