@@ -17,7 +17,8 @@ from pymc_samplesize.checking import compare, families
 from pymc_samplesize.checking.profile import JointRegion, NoPeak, Profile
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Interval, MultinomialRegion, thresholds
-from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.read.bambi_copy import is_bambi
+from pymc_samplesize.model.read.from_bambi import BambiModel
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.likelihood import Likelihood, Outcome, outcome_of
 from pymc_samplesize.model.read.observed import refuse_other_data

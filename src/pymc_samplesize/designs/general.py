@@ -28,7 +28,8 @@ from pymc_samplesize.engines.ladder import engine_names
 from pymc_samplesize.errors import ModelError, NoClosedForm
 from pymc_samplesize.model.grow.choice import pilot_rows, size_names
 from pymc_samplesize.model.grow.options import GrowthOptions
-from pymc_samplesize.model.read.from_bambi import BambiModel, is_bambi
+from pymc_samplesize.model.read.bambi_copy import detached, is_bambi
+from pymc_samplesize.model.read.from_bambi import BambiModel
 from pymc_samplesize.model.read.frozen import FrozenModel, live_data, shared_data
 from pymc_samplesize.model.read.observed import refuse_other_data
 from pymc_samplesize.model.read.recognise import Recognised, recognise, recognise_each
@@ -143,7 +144,7 @@ class Design(BaseDesign):
     ) -> None:
         if engine not in (engines := ("auto", "exact", *engine_names())):
             raise ValueError(f"engine must be one of {engines}, not {engine!r}.")
-        self._bambi = model if is_bambi(model) else None
+        self._bambi = detached(model) if is_bambi(model) else None
         after_pilot = isinstance(design_prior, _AfterPilot)
         priors = [
             x for x in ([design_prior.idata, design_prior.stated] if after_pilot else [design_prior]) if x is not None
@@ -292,7 +293,7 @@ class Design(BaseDesign):
         if self._bambi is not None and data and (hasattr(data.rows, "columns") or isinstance(data.rows, Mapping)):
             bambi = BambiModel(self._bambi, with_covariates=True)
             return self._simulating(bambi.model).given(None, replace(data, rows=bambi.data(data.rows)))
-        if self._bambi is not None and isinstance(truth, xr.DataTree):
+        if self._bambi is not None and truth is not None:
             truth = BambiModel(self._bambi, with_covariates=False).design_prior(truth)
         if self._exact is None or self._only_exact:
             return super()._given(truth, data)

@@ -1,26 +1,25 @@
 """A Bambi model as a PyMC model with the same variables that Bambi reports. Bambi is not imported."""
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
 from pytensor.graph import Variable
 
 from pymc_samplesize.data.arms import arm_labels
 from pymc_samplesize.data.frames import columns_of
 from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.graph.resize import value_constants
-from pymc_samplesize.model.graph.tools import rebuild
+from pymc_samplesize.model.graph.shifted import ShiftedRV, ShiftedTransform
+from pymc_samplesize.model.graph.tools import is_array, rebuild
+from pymc_samplesize.model.read.bambi_columns import BambiColumns, as_frame, label_of, own_rows, refuse_infinite_terms
+from pymc_samplesize.model.read.bambi_copy import detached, is_bambi
+from pymc_samplesize.model.read.bambi_truths import BambiTruths
 from pymc_samplesize.model.read.latent import LOCATION_SCALE
 
-
-def is_bambi(model: Any) -> bool:
-    return any(kind.__module__.startswith("bambi.") and kind.__name__ == "Model" for kind in type(model).__mro__)
+__all__ = ["BambiModel", "detached", "is_bambi"]
 
 
 class BambiModel:
@@ -35,152 +34,163 @@ class BambiModel:
     """
 
     def __init__(self, original: Any, with_covariates: bool) -> None:
-        self._spec = copy.copy(original)
-        self._spec.build()
-        built = self._spec.backend.model
-        self._matches = self._match_columns(built) if with_covariates else {}
+        self._spec = spec = detached(original)
+        refuse_infinite_terms(spec)
+        described = str(spec).partition("Priors:")[2].splitlines()
+        self._with_covariates, self._columns = with_covariates, BambiColumns(spec)
+        self._columns.build(with_covariates)
+        self._group_terms = [
+            term for each in spec.conditional_parameters.values() for term in each.group_specific_terms.values()
+        ]
+        self._dims = self._shared_dims()
         shifts = self._centring()
-        described = str(self._spec).partition("Priors:")[2].splitlines()
         priors = "\n".join(f"    {line.strip()}" for line in described if " ~ " in line)
         centred = " The intercept's prior is for predictors at their present means." * bool(shifts)
         self.note = f"Bambi's priors were fixed as below. Use the same ones in the analysis.{centred}\n{priors}"
-        self.model = self._uncentred(built, shifts)
+        self.model = self._uncentred(spec.backend.model, shifts)
+        scales = dict(pair for term in self._group_terms for pair in self._scales(term, term.prior, label_of(term)))
+        self._truths = BambiTruths(self.model, scales, self._dims, bool(shifts))
 
     def _centring(self) -> dict[str, Variable]:
         """For each intercept, the linear predictor at the means of the predictors."""
         shifts, built = {}, self._spec.backend.model
         for component in self._spec.backend.distributional_components.values():
             if (matrix := component.design_matrix_without_intercept) is not None:
-                slopes = [built[term.alias or term.name] for term in component.component.common_terms.values()]
-                term = component.component.intercept_term
-                intercept = built[term.alias or term.name]
+                slopes = [built[label_of(term)] for term in component.component.common_terms.values()]
+                intercept = built[label_of(component.component.intercept_term)]
                 stacked = pt.concatenate([x.reshape((-1, *intercept.shape)) for x in slopes])
                 shifts[intercept.name] = pt.dot(matrix.mean(axis=0), stacked)
         return shifts
 
+    def _shared_dims(self) -> dict[str, str]:
+        """An alias gives a term a dim of its own, but the terms of one grouping column must grow together."""
+        by_column: dict[str, set[str]] = {}
+        for term in self._group_terms:
+            by_column.setdefault(term.term.factor.name, set()).add(_factor_dim(term))
+        return {dim: f"{column}__factor_dim" for column, dims in by_column.items() if len(dims) > 1 for dim in dims}
+
+    def _scales(self, term: Any, prior: Any, label: str) -> Iterator[tuple[str, str]]:
+        """Each non-centred variable among a group effect and its hyperpriors, with its scale."""
+        for key, value in prior.args.items():
+            if isinstance(value, type(prior)):
+                name = f"{label}_{term.hyperprior_alias.get(key, key)}"
+                if key == "sigma" and f"{label}_offset" in self.model.named_vars:
+                    yield label, name
+                yield from self._scales(term, value, name)
+
     def _uncentred(self, built: pm.Model, shifts: dict[str, Variable]) -> pm.Model:
-        dims = built.named_vars_to_dims
-        with pm.Model(model=None, coords=built.coords) as model:
-            new = {x: pm.Data(name, x.data) for name, (x, _) in self._matches.items()}
-            new |= {built.dim_lengths[dim]: model.dim_lengths[dim] for dim in built.dim_lengths}
+        dims = {name: tuple(self._dims.get(x, x) for x in each) for name, each in built.named_vars_to_dims.items()}
+        coords = {self._dims.get(dim, dim): labels for dim, labels in built.coords.items()}
+        with pm.Model(model=None, coords=coords) as model:
+            new = {length: model.dim_lengths[self._dims.get(dim, dim)] for dim, length in built.dim_lengths.items()}
             for rv in sorted(built.free_RVs, key=lambda rv: rv.name in shifts):
-                name, node, shift = rv.name, rv.owner, 0
-                inputs = rebuild(node.inputs, new)
-                if name in shifts and node.op.name in {*LOCATION_SCALE, "flat"} - {"lognormal"}:
-                    [shift] = rebuild([shifts[name]], new)
-                    for slot in LOCATION_SCALE.get(node.op.name, ())[:1]:
-                        inputs[2 + slot] = inputs[2 + slot] - shift
-                elif name in shifts:
-                    name += "_centred"
-                draw = node.op.make_node(*inputs).default_output()
+                draw = rv.owner.op.make_node(*rebuild(rv.owner.inputs, new)).default_output()
                 transform = built.rvs_to_transforms[rv]
-                model.register_rv(draw, name, dims=dims.get(rv.name), default_transform=transform)
-                new[rv] = draw + shift if isinstance(shift, Variable) else draw
+                if rv.name in shifts:
+                    [shift] = rebuild([shifts[rv.name]], new)
+                    draw, transform = _lowered(rv.name, draw, transform, shift)
+                model.register_rv(draw, rv.name, dims=dims.get(rv.name), default_transform=transform)
+                new[rv] = draw + shift if rv.name in shifts else draw
+            if self._with_covariates:
+                opened = self._columns.open()
+                new |= zip(opened, rebuild(list(opened.values()), new), strict=True)
             for x in built.deterministics:
-                pm.Deterministic(x.name, rebuild([x], new)[0], dims=dims.get(x.name))
+                reported = x - shifts[x.name] if x.name in shifts else x
+                pm.Deterministic(x.name, rebuild([reported], new)[0], dims=dims.get(x.name))
             for x in built.potentials:
                 pm.Potential(x.name, rebuild([x], new)[0])
             for rv in built.observed_RVs:
                 values = built.rvs_to_values[rv].eval(mode="FAST_COMPILE")
-                model.register_rv(rebuild([rv], new)[0], rv.name, observed=values, dims=dims.get(rv.name))
+                plain = _with_single_bounds(rv) if self._spec.response_term.is_censored else rv
+                model.register_rv(rebuild([plain], new)[0], rv.name, observed=values, dims=dims.get(rv.name))
         return model
 
     def grow(self, grow: Any) -> Any:
-        """Let a grouping column stand for its dim."""
-        return f"{grow}__factor_dim" if f"{grow}__factor_dim" in self.model.coords else grow
+        """Let a grouping column or a group effect stand for its dim, and the outcome's column for the response."""
+        response = self._spec.response_term
+        if response.is_weighted:
+            raise ModelError(
+                f"'{response.name}' cannot be planned: a study cannot be simulated with weighted(), as the outcomes "
+                "would decide how many rows are alike. Give each observation a row, as with "
+                "data.loc[data.index.repeat(weights)], and leave weighted() out."
+            )
+        if isinstance(grow, list | tuple):
+            names = {response.name, *response.term.var_names}
+            return [label_of(response) if isinstance(name, str) and name in names else name for name in grow]
+        for term in self._group_terms:
+            column, dim = term.term.factor.name, _factor_dim(term)
+            if grow in (column, f"{column}__factor_dim", dim, term.name, label_of(term), f"{label_of(term)}_offset"):
+                return self._dims.get(dim, dim)
+        return grow
 
     def arms(self, arms: Any, covariates: Any) -> Any:
-        """Let a column stand for its labels."""
+        """Let a column stand for its labels, and leave out those of the rows that ``dropna`` drops."""
+        if arms is None:
+            return None
+        if covariates is None or callable(covariates):
+            frame, kept = self._spec.data, own_rows(self._spec)
+        else:
+            frame, kept = covariates, self._columns.complete_rows(covariates)
         if not isinstance(arms, str):
-            return arms
-        columns = columns_of(
-            self._spec.data if covariates is None or callable(covariates) else covariates, "covariates"
-        )
+            return np.asarray(arms)[kept] if not kept.all() and np.shape(arms) == kept.shape else arms
+        columns = columns_of(frame, "covariates")
         if arms not in columns:
             raise ModelError(f"arms={arms!r} is not among the columns {list(columns)}.")
-        return arm_labels(columns[arms], arms)
+        return arm_labels(np.asarray(columns[arms])[kept], arms)
 
     def design_prior(self, prior: Any) -> Any:
-        """Restore to a pilot's posterior the standardised group effects, which Bambi drops."""
-        if not isinstance(prior, xr.DataTree) or "posterior" not in prior.children:
-            return prior
-        posterior = prior["posterior"].to_dataset()
-        for rv in self.model.free_RVs:
-            effect = rv.name.removesuffix("_offset")
-            if rv.name not in posterior and effect in posterior and f"{effect}_sigma" in posterior:
-                posterior[rv.name] = posterior[effect] / posterior[f"{effect}_sigma"]
-        return posterior
+        """Turn true values in Bambi's terms into those of the free variables of ``model``."""
+        return self._truths(prior)
 
     def covariates(self, given: Any) -> dict[str, np.ndarray] | Callable | None:
         """Turn Bambi columns into the ``pm.Data`` of ``model``."""
         if given is None:
             return None
         if callable(given):
-            return lambda n, rng: self.covariates(given(n, rng))
-        return self._as_data(given)
-
-    def _as_data(self, given: Any) -> dict[str, np.ndarray]:
-        frame = pd.DataFrame({name: np.asarray(x) for name, x in columns_of(given, "covariates").items()})
-        features = self._features(frame)
-        made = {}
-        for name, (constant, matches) in self._matches.items():
-            if absent := [key for key, _ in matches if key not in features]:
-                raise ModelError(f"covariates lacks the column '{absent[0]}', which the model uses.")
-            columns = np.column_stack([features[key] + shift for key, shift in matches])
-            made[name] = columns.reshape(-1, *constant.data.shape[1:])
-        return made
+            return lambda n, rng: self._columns.values(given(n, rng))
+        return self._columns.values(as_frame(given)[self._columns.complete_rows(given)])
 
     def data(self, given: Any) -> dict[str, Any]:
         """Turn a data frame into the ``pm.Data`` and the observed values of ``model``."""
-        columns, response = columns_of(given, "data"), self._spec.response_term
-        if response.name not in columns:
+        response, rv = self._spec.response_term, self.model.observed_RVs[0]
+        needed = response.term.var_names & set(self._spec.data.columns)
+        frame = as_frame(given)[self._columns.complete_rows(given, also=needed)]
+        if response.name in frame and response.name in self._spec.data:
+            outcome, labels = frame[response.name].to_numpy(), self._spec.data[response.name][own_rows(self._spec)]
+            # Bambi codes labels and booleans by itself, so learn the codes from the data that it was given.
+            if not pd.api.types.is_numeric_dtype(labels):
+                codes = dict(zip(labels, self.model.rvs_to_values[rv].eval(mode="FAST_COMPILE"), strict=True))
+                outcome = np.array([codes.get(label, np.nan) for label in outcome])
+        elif response.name in frame:
+            outcome = frame[response.name].to_numpy()
+        elif needed <= set(frame) and not response.categorical and not response.is_censored:
+            outcome = response.evaluate_new_data(frame)
+            if outcome.ndim > rv.ndim:
+                outcome = outcome[:, 0]
+        else:
             raise ModelError(f"data must have the response '{response.name}' as a column of its own.")
-        # Bambi codes labels and booleans by itself, so learn the codes from the data that it was given.
-        rv = self.model.observed_RVs[0]
-        outcome, labels = np.asarray(columns[response.name]), self._spec.data[response.name]
-        if not pd.api.types.is_numeric_dtype(labels):
-            codes = dict(zip(labels, self.model.rvs_to_values[rv].eval(mode="FAST_COMPILE"), strict=True))
-            outcome = np.array([codes.get(label, np.nan) for label in outcome])
-        return {rv.name: outcome} | self._as_data(given)
+        return {rv.name: outcome} | self._columns.values(frame)
 
-    def _features(self, frame: pd.DataFrame) -> dict[Any, np.ndarray]:
-        """Every column that Bambi derives from a data frame."""
-        blocks: dict[Any, Any] = {"ones": np.ones(len(frame))}
-        try:
-            for name, component in self._spec.conditional_parameters.items():
-                if (common := component.design.common) is not None:
-                    blocks[name] = common.evaluate_new_data(frame).design_matrix
-                for label, term in component.group_specific_terms.items():
-                    blocks[name, label] = term.term.factor.eval_new_data(frame).argmax(axis=1)
-                    blocks[name, label, "slope"] = term.term.expr.eval_new_data(frame)
-        except (KeyError, ValueError, TypeError, NameError) as error:
-            raise ModelError(
-                f"Bambi cannot read covariates: {error!r}. Give every column of the formula's right-hand side, "
-                "with no missing values and no new levels."
-            ) from error
-        features = {
-            (key, i): column.astype(float)
-            for key, block in blocks.items()
-            for i, column in enumerate(np.asarray(block).reshape(len(frame), -1).T)
-        }
-        return features | {name: x.to_numpy(float) for name, x in frame.select_dtypes("number").items()}
 
-    def _match_columns(self, built: pm.Model) -> dict[str, tuple[Variable, list[tuple[Any, float]]]]:
-        """For each constant that holds rows, the feature and the shift that give each of its columns."""
-        features = self._features(self._spec.data)
-        rows = len(self._spec.data)
-        found: dict[str, tuple[Variable, list[tuple[Any, float]]]] = {}
-        for constant in value_constants(built.observed_RVs):
-            if constant.data.shape[:1] != (rows,) or np.isinf(constant.data).any():
-                continue
-            matches = []
-            for column in constant.data.reshape(rows, -1).T:
-                keys = [key for key, x in features.items() if np.ptp(column - x) <= 1e-9 * np.ptp(column)]
-                if not keys:
-                    raise ModelError(
-                        "A term of this Bambi model cannot be recomputed for new covariates. Build the model on "
-                        "the planned rows, with a placeholder outcome, and leave covariates out."
-                    )
-                matches.append((keys[0], float(column[0] - features[keys[0]][0])))
-            found[f"Bambi columns {len(found)}"] = constant, matches
-        return found
+def _factor_dim(term: Any) -> str:
+    return f"{term.alias or term.term.factor.name}__factor_dim"
+
+
+def _lowered(name: str, draw: Variable, transform: Any, shift: Variable) -> tuple[Variable, Any]:
+    """A prior moved down by ``shift``, and its transform."""
+    node = draw.owner
+    if not draw.dtype.startswith("float"):
+        raise ModelError(f"'{name}' has a discrete prior, so the model must be made with center_predictors=False.")
+    if transform is None and node.op.name in {*LOCATION_SCALE, "flat"} - {"lognormal"}:
+        inputs = list(node.inputs)
+        for slot in LOCATION_SCALE.get(node.op.name, ())[:1]:
+            inputs[2 + slot] = inputs[2 + slot] - shift
+        return node.op.make_node(*inputs).default_output(), None
+    return ShiftedRV.rv_op(draw, shift), None if transform is None else ShiftedTransform(transform)
+
+
+def _with_single_bounds(rv: Variable) -> Variable:
+    """Bambi gives every row both censoring bounds, even on a side where nothing is censored."""
+    distribution, *bounds = rv.owner.inputs
+    bounds = [x.data.flat[0] if is_array(x) and (x.data == x.data.flat[0]).all() else x for x in bounds]
+    return rv.owner.op.rv_op(distribution, *bounds, size=distribution.shape)
