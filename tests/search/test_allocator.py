@@ -20,7 +20,7 @@ def cheapest(variances, prices, budget=None):
         return np.array([sum(v / point[name] for v, name in zip(variances, names, strict=True))])
 
     allocator = Allocator(shortfalls, costing, budget, 10**8, 1.5)
-    point = allocator.rounded(allocator.settle(dict.fromkeys(names, 10)), names)
+    point = allocator.rounded(allocator.settle(dict.fromkeys(names, 10), names), names)
     return costing(point), shortfalls(point)[0]
 
 

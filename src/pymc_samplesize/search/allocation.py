@@ -18,7 +18,7 @@ from pymc_samplesize.sizes import Costing, Point, round_up
 MOST_AXES = 8
 # How far from its centre a surface is trusted.
 _REACH = 8
-_MOST_ROUNDS = 14
+_MOST_ROUNDS = 20
 
 
 class Surface:
@@ -60,36 +60,45 @@ class Allocator:
         if len(self._axes) > MOST_AXES:
             raise ValueError(f"A cost can vary at most {MOST_AXES} sizes, and this design has {len(self._axes)}.")
 
-    def settle(self, start: Mapping[str, float]) -> dict[str, int]:
-        """Fit surfaces until the best point lies among those that the last was fitted to.
+    def settle(self, start: Mapping[str, float], scaled: Sequence[str]) -> dict[str, int]:
+        """Fit surfaces until the best point lies at the centre of the last. The ``scaled`` sizes first meet the goal.
 
         A surface is only a local picture. Once it has led to a point that is no better, it is trusted less far.
         """
-        first = np.array([start[name] for name in self._axes], dtype=float)
-        rungs, best_so_far = np.zeros(len(self._axes), int), np.inf
+        first, rungs = np.array([start[name] for name in self._axes], dtype=float), np.zeros(len(self._axes), int)
+        along = np.isin(self._axes, scaled).astype(int)
+        rungs, best_so_far = self._to_goal(first, rungs, along)
         self.surface = self._fitted(first, rungs)
         for _ in range(_MOST_ROUNDS):
             best = self.best()
-            moved = np.round(np.log([best[name] for name in self._axes] / first) / math.log(self._step)).astype(int)
-            if (
-                np.abs(np.log([best[x] / self.surface.centre[x] for x in best])) <= math.log(self._step) / 2 + 1e-9
-            ).all():
+            moves = np.log([best[name] / self.surface.centre[name] for name in self._axes]) / math.log(self._step)
+            if np.abs(moves).max() <= 0.5 or self._reach < self._step:
                 break
-            merit = self._merit(self._point(first, moved))
+            moved = np.round(np.log([best[name] for name in self._axes] / first) / math.log(self._step)).astype(int)
+            moved, merit = self._to_goal(first, moved, along)
             if merit < best_so_far or best_so_far == np.inf:
                 rungs, best_so_far = moved, merit
                 self.surface = self._fitted(first, rungs)
-            elif self._reach <= self._step:
-                break
             else:
-                self._reach = max(math.sqrt(self._reach), self._step)
+                self._reach = math.sqrt(self._reach)
         return best
 
-    def _merit(self, sizes: tuple[int, ...]) -> float:
-        """Smaller is better: about the cost of meeting the goal in these proportions, once they are near that size."""
-        cost, shortfall = self._costing(dict(zip(self._axes, sizes, strict=True))), float(self._shortfalls(sizes).max())
-        excess = math.log(cost / self._budget if self._budget else max(shortfall, 1e-300))
-        return np.inf if abs(excess) > 0.7 else cost * shortfall
+    def _to_goal(self, first: np.ndarray, rungs: np.ndarray, along: np.ndarray) -> tuple[np.ndarray, float]:
+        """Scale a point to about the goal, or the budget. Also gives what the goal costs in those proportions."""
+        for _ in range(8):
+            sizes = self._point(first, rungs)
+            cost, shortfall = (
+                self._costing(dict(zip(self._axes, sizes, strict=True))),
+                float(self._shortfalls(sizes).max()),
+            )
+            factor = np.clip(
+                self._budget / cost if self._budget else shortfall, 1 / 30, min(30, self._max_n / max(sizes))
+            )
+            moved = rungs + along * round(math.log(factor) / math.log(self._step) * 0.8)
+            if self._point(first, moved) == sizes:
+                break
+            rungs = moved
+        return rungs, cost * shortfall if self._budget or shortfall < self._step**2 else np.inf
 
     def _point(self, first: np.ndarray, rungs: np.ndarray, moves: np.ndarray | int = 0) -> tuple[int, ...]:
         lowest = np.ceil(np.log(1.5 / first) / math.log(self._step)) + 1

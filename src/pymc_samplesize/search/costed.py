@@ -43,7 +43,7 @@ class CostedSearch:
         growth, allocator = self._setup.growth, self._allocator
         for each in self._request.criteria:
             (self._planner.refuse if self._request.budget is None else self._planner.refuse_unmeasurable)(each)
-        point = allocator.settle(growth.axes)
+        point = allocator.settle(growth.axes, growth.counted if growth.rows_in_groups else list(growth.axes))
         if growth.proportional:
             growing = tuple(point)
         else:

@@ -137,6 +137,27 @@ class LikelihoodTerm:
         """Which rows of a censored variable lie strictly between their bounds."""
         return self._event(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
 
+    @cached_property
+    def event_law(self) -> tuple[BatchFormula, BatchFormula] | None:
+        """For one censored number in each row, where PyMC can invert its distribution. Both take theta and the inputs.
+
+        The first gives the bounds and the probability below each, and the second the quantiles at further
+        probabilities.
+        """
+        [outcome, *others] = self.outcomes
+        if self.whole or others or not self.censored or outcome.ndim > 1 or not outcome.dtype.startswith("float"):
+            return None
+        dist, *bounds = self._rvs[0].owner.inputs
+        bounds = [pt.broadcast_to(x, (self.tile,)).astype("float64") for x in bounds]
+        try:
+            below = [pt.switch(pt.isinf(x), 1.0 * (x > 0), pt.exp(pm.logcdf(dist, x, warn_rvs=False))) for x in bounds]
+            quantile = pm.icdf(dist, outcome, warn_rvs=False)
+        except NotImplementedError:
+            return None
+        return BatchFormula(self._arguments[:-1], stable_density([*bounds, *below])), BatchFormula(
+            self._arguments, stable_density([quantile])
+        )
+
     @property
     def is_normal(self) -> bool:
         """Whether a row's outcome is one Normal number."""

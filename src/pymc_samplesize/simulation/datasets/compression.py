@@ -49,7 +49,8 @@ def forms(model: SizedModel, simulator: object, fidelity: int = 0) -> list[Compr
     found = [
         form(first, 32 if few_rows else 0),
         form(first, 0),
-        form(first, 16),
+        form(first, 16, events=2048),
+        *(form(each, 0, events=each) for each in longer[:2]),
         *(form(each, 0) for each in longer),
         form(None, 0),
     ]

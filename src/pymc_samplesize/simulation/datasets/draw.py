@@ -10,6 +10,7 @@ from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import generator_of
 from pymc_samplesize.data.batch import Batch, Tiles, tiled
 from pymc_samplesize.data.row_sampling import Sampling
+from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.terms import LikelihoodTerm
@@ -31,19 +32,28 @@ class Compression:
         Tally how often each outcome occurs in each distinct row, which is exact at any n: for outcomes with
         few possible values and, if this is above 0, for counts below it. Normal outcomes need only two
         values in each distinct row, which have the mean and variance of them all.
+    events : int
+        Tally the censored rows, and draw only the events, in studies that expect at most this many. That is exact too.
     distinct : int
         With more distinct rows than this, the tallies are made in a weighted sample of them.
     """
 
     thinned: int | None = None
     counts_up_to: int | None = None
+    events: int = 0
     distinct: int = tuning.MOST_DISTINCT_ROWS
+
+    def draws_events(self, sized: SizedTerm) -> bool:
+        return 0 < 2 * self.events < sized.rows and sized.term.event_law is not None
 
     def support(self, sized: SizedTerm) -> int:
         """How many outcomes to tally in this term, or 0 to simulate its rows."""
-        if self.counts_up_to is None or not (sized.term.is_count or sized.term.is_normal):
+        if self.draws_events(sized):
+            support = 2
+        elif self.counts_up_to is None or not (sized.term.is_count or sized.term.is_normal):
             return 0
-        support = 2 if sized.term.is_normal else finite_support(sized.term) or self.counts_up_to
+        else:
+            support = 2 if sized.term.is_normal else finite_support(sized.term) or self.counts_up_to
         distinct = sized.source.distinct(sized.rows)
         if distinct <= self.distinct:
             return support if distinct * support < sized.rows else 0
@@ -52,7 +62,8 @@ class Compression:
 
     def rows(self, sized: SizedTerm) -> int:
         if support := self.support(sized):
-            return support * min(sized.source.distinct(sized.rows), self.distinct)
+            events = self.events if self.draws_events(sized) else 0
+            return support * min(sized.source.distinct(sized.rows), self.distinct) + events
         return min(sized.rows, self.thinned or sized.rows)
 
     def thins(self, sized: SizedTerm) -> bool:
@@ -129,6 +140,42 @@ def _tally(
     return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), term.tile)]), covered
 
 
+def _rare_events(
+    term: LikelihoodTerm, theta: Values, rows: WeightedRows, most: int, rng: np.random.Generator
+) -> tuple[Tiles, np.ndarray]:
+    """Return the tiles, and the data sets that expect few enough events."""
+    (columns, counts), size = rows, len(next(iter(theta.values())))
+    assert term.event_law
+
+    def at_rows(formula: BatchFormula, arrays: list[np.ndarray], length: int) -> list[np.ndarray]:
+        tiles = -(-length // term.tile)
+        repeated, flat = _by_tile(theta, [tiled(x, term.tile) for x in arrays], tiles)
+        found = formula(size * tiles, *term.parameters.ordered(repeated), *flat)
+        return [_by_dataset(x, tiles).reshape(size, -1)[:, :length] for x in found]
+
+    distinct, own = counts.shape[1], np.arange(size)[:, None]
+    lower, upper, low, high = at_rows(term.event_law[0], columns, distinct)
+    covered = (counts * (high - low)).sum(axis=1) <= most
+    chances = np.nan_to_num(np.stack([high - low, low, 1 - high], axis=2)).clip(0, 1)
+    whole = (counts * covered[:, None] + rng.random(low.shape)).astype("int64")
+    events, *censored = np.moveaxis(rng.multinomial(whole, chances), 2, 0)
+    # Each study's events come first in a row of equal length.
+    totals = events.sum(axis=1)
+    is_event, at = np.arange(max(1, totals.max())) < totals[:, None], np.zeros((size, max(1, totals.max())), int)
+    at[is_event] = np.repeat(np.tile(np.arange(distinct), size), events.ravel())
+    columns = [np.broadcast_to(x, (size, *x.shape[1:])) for x in columns]
+    shares = low[own, at] + (high - low)[own, at] * rng.random(at.shape)
+    [times] = at_rows(term.event_law[1], [*(x[own, at] for x in columns), shares], at.shape[1])
+    sides = [
+        (np.where(np.isfinite(bound), bound, times[:, :1]), count)
+        for bound, count in zip((lower, upper), censored, strict=True)
+        if np.isfinite(bound).any()
+    ]
+    outcomes, weights = (np.concatenate(each, axis=1) for each in zip(*sides, (times, is_event), strict=True))
+    inputs = [tiled(np.concatenate([*[x] * len(sides), x[own, at]], axis=1), term.tile) for x in columns]
+    return Tiles(tiled(weights * 1.0, term.tile, zero_padding=True), inputs, [tiled(outcomes, term.tile)]), covered
+
+
 def _normal_values(
     term: LikelihoodTerm, theta: Values, columns: list[np.ndarray], standard: np.ndarray, weights: np.ndarray
 ) -> Tiles:
@@ -182,7 +229,10 @@ def simulate(
         if sized.term.is_normal:
             terms.append(_normal_pairs(sized.term, theta, rows, stream))
         else:
-            tiles, covered = _tally(sized.term, theta, rows, support, stream)
+            if form.draws_events(sized):
+                tiles, covered = _rare_events(sized.term, theta, rows, form.events, stream)
+            else:
+                tiles, covered = _tally(sized.term, theta, rows, support, stream)
             terms.append(tiles)
             faithful &= covered
     return Batch(terms, np.arange(len(seeds))), faithful

@@ -162,7 +162,7 @@ class Block:
         form, model, maker = self._forms[number], self.model, self._setup.simulator
         thins = any(map(form.thins, model.terms))
         values = values_per_dataset(model, form) * (1 + self.z.shape[1] // 4 if thins else 1)
-        chunk = int(np.clip(_ROWS_AT_ONCE // values, 1, BLOCK if number < 2 else 8))
+        chunk = int(np.clip(_ROWS_AT_ONCE // values, 1, BLOCK if values < 4096 or number < 2 else 8))
         firsts = positions - positions % BLOCK % chunk
         for first in np.unique(firsts).tolist():
             self._job.tick()
