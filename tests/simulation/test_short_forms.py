@@ -32,7 +32,7 @@ def test_same_mean_and_spread(outcome, base, n, monkeypatch):
         return design(regression(outcome), design_prior=truth).precision(n, datasets=1024)
 
     short = precision()
-    monkeypatch.setattr("pymc_samplesize.simulation.execution.block.forms", lambda *_: [Compression()])
+    monkeypatch.setattr("pymc_samplesize.simulation.setup.forms", lambda *_: [Compression()])
     plain = precision()
     assert not short.equals(plain)
     for name in ("u2_mean", "u2_sd"):

@@ -107,3 +107,17 @@ def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Join (data sets or 1, rows, ...) along the rows."""
     datasets = max(map(len, arrays))
     return np.concatenate([np.broadcast_to(x, (datasets, *x.shape[1:])) for x in arrays], axis=1)
+
+
+def flat_tiles(
+    theta: dict[str, np.ndarray], arrays: list[np.ndarray], tiles: int
+) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """Flatten to one tile per item, tile by tile, so that a larger study extends a smaller one's draws."""
+    size = len(next(iter(theta.values())))
+    repeated = {name: np.tile(x, (tiles,) + (1,) * (x.ndim - 1)) for name, x in theta.items()}
+    spread = [np.broadcast_to(x, (size, *x.shape[1:])).swapaxes(0, 1) for x in arrays]
+    return repeated, [x.reshape(-1, *x.shape[2:]) for x in spread]
+
+
+def by_dataset(flat: np.ndarray, tiles: int) -> np.ndarray:
+    return flat.reshape(tiles, -1, *flat.shape[1:]).swapaxes(0, 1)

@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 import pandas as pd
 
+type WeightedRows = tuple[list[np.ndarray], np.ndarray]
+
 _ROWS_FOR_GRAM = 2**14
 _ROWS_FOR_EACH_MOMENT = 16
 _MOST_CELLS = 512

@@ -40,6 +40,8 @@ class Fits:
         The first from importance sampling, and the second along Markov chains.
     engine : ndarray
         The name of the engine.
+    is_compressed, is_approximate : ndarray
+        Whether the data were held in a short form, and in one that only stands for them.
     """
 
     mean: np.ndarray
@@ -55,6 +57,8 @@ class Fits:
     log_evidence: np.ndarray
     mean_log_density: np.ndarray
     engine: np.ndarray
+    is_compressed: np.ndarray
+    is_approximate: np.ndarray
     ess: np.ndarray
     pareto_k: np.ndarray
     r_hat: np.ndarray
@@ -67,7 +71,7 @@ class Fits:
         summaries["expectations"] = np.full((datasets, targets, expectations, 2), np.nan)
         return cls(
             **summaries,
-            ok=np.zeros(datasets, bool),
+            **{name: np.zeros(datasets, bool) for name in ("ok", "is_compressed", "is_approximate")},
             log_evidence=np.full(datasets, np.nan),
             mean_log_density=np.full(datasets, np.nan),
             engine=np.full(datasets, engine, "U16"),

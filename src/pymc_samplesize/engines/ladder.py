@@ -9,7 +9,7 @@ from pymc_samplesize.engines.checks import unreliable
 from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.engine import Careful, Lean, Quick, Ridge, SeveralModes, Thorough
+from pymc_samplesize.engines.importance.engine import Careful, FineRidge, Lean, Quick, Ridge, SeveralModes, Thorough
 from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
 from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
 from pymc_samplesize.engines.nested.engine import Nested, NestedQuick, NestedRidge, NestedThorough
@@ -20,8 +20,9 @@ LADDER: list[type[Engine]] = [
     Lean,
     Quick,
     Careful,
-    Thorough,
     Ridge,
+    Thorough,
+    FineRidge,
     SeveralModes,
     NestedQuick,
     Nested,

@@ -85,10 +85,11 @@ class FisherPrediction:
         functions, self._labels = model.functions, model.functions.target.labels
         self.size = lru_cache(maxsize=8)(self._size)
         found = information(model, density, theta, rng)
-        if any(sized.term.is_count for sized in model.terms) and len(
+        if any(sized.term.is_count or sized.term.censored for sized in model.terms) and len(
             rare := np.flatnonzero(found.drift > tuning.RARE_DRIFT)
         ):
-            # Counts that are nearly all 0 must be summed over, as draws would miss the events.
+            # Counts that are nearly all 0, and times that are nearly all censored, must be summed over, as draws
+            # would miss the events.
             summed = information(model, density, {name: x[rare] for name, x in theta.items()}, rng, 64, LOW_COUNTS)
             exact = np.isfinite(summed.unit).all(axis=(1, 2))
             for name in ("unit", "held", "drift"):

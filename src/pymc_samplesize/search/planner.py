@@ -188,7 +188,12 @@ class Planner:
         setup, screen = self.setup, self.screen(criterion.is_relative)
         first, never = setup.growth.first.n, np.inf if criterion.located else 0
         if screen is None:
-            return min(max_n, first if setup.parameters_grow else int(np.clip(first, 30, 400))), 10**5 + never, None
+            start = min(max_n, first if setup.parameters_grow else int(np.clip(first, 30, 400)))
+            # Where events are too rare for the screen, the data may begin to tell only in a very large study.
+            is_rare = (
+                setup.simulator is None and setup.ladder(setup.growth.first).model.density and not setup.parameters_grow
+            )
+            return start, (max_n if is_rare else 10**5) + never, None
         screen.refuse_infinite_level(criterion, min(max_n, screen.plain.size(criterion)))
         if setup.parameters_grow:
             guess = first * screen.curves(criterion).shortfall(criterion, first)
@@ -205,8 +210,8 @@ class Planner:
         if setup.growth.proportional and not setup.growth.is_steady:
             # A rare row or a trend may yet show at a larger size, so only the search can say that the goal is out of
             # reach.
-            start = min(size if size < np.inf else 0, 16 * screen.model.n, max_n) or screen.model.n
-            return int(max(start, 1)), tuning.MOST_DRAWN_ROWS / 8, screen if screen.model.n > size / 16 else None
+            guess = min(size if size < np.inf else screen.model.n, 16 * screen.model.n, max_n)
+            return int(max(guess, 1)), tuning.MOST_DRAWN_ROWS / 8, screen if screen.model.n > size / 16 else None
         curves, probe = (
             screen.curves(criterion),
             Precision(1.0, relative=criterion.is_relative, target=criterion.target),

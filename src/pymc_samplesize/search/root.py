@@ -145,7 +145,7 @@ class RootSearch:
             self._passing = min(self._passing, n)
 
     def _is_small(self, n: int) -> bool:
-        return n <= tuning.SMALL_N * self._step
+        return n <= max(tuning.SMALL_N, 5 * self._step)
 
     def _is_near(self, line: _Line, anchor: int, neighbour: int, wanted: float, slack: float) -> bool:
         crossing = max(line.crossing, self._step)
@@ -207,7 +207,7 @@ class RootSearch:
             line = self._line(anchor, neighbour, results, paired)
             self._note(anchor, line.log_level, line.log_level_error)
             # No n can be surer than a fraction of one row.
-            wanted = max(rtol * line.crossing, 0.15)
+            wanted = max(rtol * line.crossing, 0.15 * self._step if self._is_small(anchor) else 0.15)
             is_done = line.error <= wanted or len(set(self._interval(line.crossing, line.error, line.freedom))) == 1
             is_near = self._is_near(
                 line, anchor, neighbour, wanted, 3 if count > 4096 and not self._is_small(anchor) else slack

@@ -184,9 +184,8 @@ class Studies:
         )
         if auditor and of_engine.exceeds(tolerance):
             raise CheckFailed(auditor, "faster fits were biased when a stronger engine refitted the same data")
-        element = int(criterion.shortfall(sample.law(criterion)).argmax())
         of_data, is_exact = self._recalled(
-            ("data", *key), lambda: witness.data_bias(work, criterion, element, self._progress)
+            ("data", *key), lambda: witness.data_bias(work, sample, criterion, self._progress)
         )
         if of_data.exceeds(tolerance):
             raise _ShortcutFailed

@@ -44,7 +44,7 @@ class Bias:
 
     def credited(self) -> "Bias":
         """A noisy measurement says little beside the bias that shortcuts usually have, and a clear one says it all."""
-        prior = max(tuning.USUAL_BIAS**2, self.shift**2 - 4 * self.error**2)
+        prior = max(tuning.USUAL_BIAS**2, self.shift**2 - 6 * self.error**2)
         trust = prior / (prior + self.error**2)
         return Bias(trust * self.shift, math.sqrt(trust) * self.error, self.studies)
 
@@ -119,14 +119,14 @@ def engine_bias(
     return bias
 
 
-def data_bias(work: Work, criterion: Criterion, element: int, progress: Progress) -> tuple[Bias, bool]:
+def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: Progress) -> tuple[Bias, bool]:
     """Of the posterior variance, in its mean and its spread. Also gives whether the short form is exact in theory."""
     setup, n = work.setup, work.n
     model = setup.growth.at(n)
-    form, is_literal = setup.forms(model)[0], setup.growth.is_literal(n)
-    if is_literal and all(form.rows(sized) == sized.rows and not form.support(sized) for sized in model.terms):
+    element, is_literal = int(criterion.shortfall(sample.law(criterion)).argmax()), setup.growth.is_literal(n)
+    if is_literal and not sample.fits.is_compressed.any():
         return Bias(), True
-    is_exact, values = is_literal and form.is_exact(model), values_per_dataset(model, Compression())
+    is_exact, values = is_literal and not sample.fits.is_approximate.any(), values_per_dataset(model, Compression())
     affordable = (_PLAIN_VALUES_IF_EXACT if is_exact else _PLAIN_VALUES) // (
         values * (1 + model.functions.parameters.size // 8)
     )

@@ -63,7 +63,6 @@ def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, An
     counts = {name: int((fits.engine == name).sum()) for name in engine_names()}
     engine = max(counts, key=counts.__getitem__)
     calibration = findings.get("calibration")
-    model = studies.setup.growth.at(n)
     found = {
         "engine": engine,
         "description": rung(engine).description,
@@ -81,7 +80,7 @@ def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, An
         "mode_checks": findings["mode_checks"],
         "calibration": calibration.ratio if calibration else math.nan,
         "calibration_se": calibration.error if calibration else math.nan,
-        "thinned": any(map(studies.setup.forms(model)[0].thins, model.terms)),
+        "thinned": bool(fits.is_approximate.any()),
         **{name: findings.get(name, math.nan) for name in ("refitted", "resimulated", "bias", "bias_se")},
     }
     return {name: x for name, x in found.items() if not (isinstance(x, float) and math.isnan(x))}

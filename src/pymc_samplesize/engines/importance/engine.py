@@ -27,6 +27,7 @@ from pymc_samplesize.engines.starts import Starts
 
 BUDGET = Budget(first_look=256, least=1024, most=200_000, usual=4096, audited=128, located=4)
 _GAUSSIAN = "the posteriors are close to Gaussian"
+_HEAVY = "the posteriors have heavy or skewed tails, which it follows"
 _SKEWED = "the posteriors are skewed, but importance sampling with more points fits them"
 
 
@@ -117,23 +118,35 @@ class Thorough(ImportanceEngine):
 
 
 class Ridge(ImportanceEngine):
-    method, fallback, auditor = "ridge", "long_chains", None
+    method = "ridge"
+    fallback: ClassVar[str | None] = "fine_ridge"
+    auditor: ClassVar[str | None] = "fine_ridge"
     budget = Budget(first_look=256, least=1024, most=50_000, usual=4096)
-    reaches_tails = True
+    reaches_tails, points = True, 32
 
     def fit(self, job: FitJob) -> Fits:
         density = self.model.need_density()
         gaussians, _, converged = find_modes(density, job.data, job.start)
-        return RidgeSampler(density, self.target).weigh(job, gaussians, np.flatnonzero(converged))
+        return RidgeSampler(density, self.target, self.points).weigh(job, gaussians, np.flatnonzero(converged))
 
     def serves(self) -> bool:
         """The funnel of group effects can hide from it, as it lies across the ridge."""
         return not self.model.functions.latent.effects
 
     def suits(self, trial: Trial) -> str | None:
-        if self.serves() and trial.fits(self.method, 16).ok.mean() >= tuning.LEAST_PASSING:
-            return "the posteriors have heavy or skewed tails, which it follows"
-        return None
+        """For one element it costs about as much as 512 points near the mode, and has far less noise."""
+        is_small = len(self.target.labels) == 1 and self.model.functions.parameters.size <= tuning.MOST_LEAN_PARAMETERS
+        return _HEAVY if is_small and self._passes(trial, 48, tuning.LEAST_PASSING_NESTED) else None
+
+    def _passes(self, trial: Trial, count: int, share: float) -> bool:
+        return self.serves() and trial.fits(self.method, count).ok.mean() >= share
+
+
+class FineRidge(Ridge):
+    method, fallback, auditor, points = "fine_ridge", "long_chains", None, 128
+
+    def suits(self, trial: Trial) -> str | None:
+        return _HEAVY if self._passes(trial, 16, tuning.LEAST_PASSING) else None
 
 
 class SeveralModes(ImportanceEngine):

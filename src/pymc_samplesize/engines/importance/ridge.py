@@ -19,9 +19,8 @@ from pymc_samplesize.engines.importance.points import heavy_tailed, normalised, 
 from pymc_samplesize.engines.importance.sampler import NAME, in_halves, jackknifed, moments
 from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes
 
-# How far apart knots should be, in Normal scores, and how many points each half has between two of them.
+# How far apart knots should be, in Normal scores.
 _SPACING = 1.2
-_POINTS = 32
 _MOST_VALUES = 2**20
 
 
@@ -105,13 +104,15 @@ def _points(knots: _Knots, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class RidgeSampler:
-    def __init__(self, density: LogDensity, target: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._density, self._target = density, target
+    """Each half of a fit has ``points`` between two knots."""
+
+    def __init__(self, density: LogDensity, target: Callable[[np.ndarray], np.ndarray], points: int = 32) -> None:
+        self._density, self._target, self._points = density, target, points
 
     def weigh(self, job: FitJob, gaussians: Gaussians, pending: np.ndarray) -> Fits:
         """Fit the ``pending`` data sets, each element in ``job.focus`` from points of its own."""
         fits, knots = job.blank(NAME), int(np.ceil((1.5 - 1.3 * ndtri(job.depth or 1e-4)) / _SPACING))
-        cost = len(pending) * 4 * (knots + 1) * _POINTS * (self._density.size + job.truth.shape[1])
+        cost = len(pending) * 4 * (knots + 1) * self._points * (self._density.size + job.truth.shape[1])
         for at in filter(len, np.array_split(pending, 1 + cost // _MOST_VALUES)):
             first, *others = job.focus or range(job.elements)
             whole = self._along(job.take(at), gaussians[at], first, knots)
@@ -136,9 +137,9 @@ class RidgeSampler:
         frames, size = self._frames(gaussians, element), self._density.size
         peak = self._density.derivatives(frames.centre, job.data)[0]
         knots = _walk(self._density, job.data, frames, peak, count)
-        u, proposal = _points(knots, standard_points(job.keys, 50 + element, 2 * _POINTS, size))
+        u, proposal = _points(knots, standard_points(job.keys, 50 + element, 2 * self._points, size))
         # The two independent halves of each stretch become those of the whole.
-        u, proposal = (x.reshape(*x.shape[:2], 2, _POINTS, -1).swapaxes(1, 2) for x in (u, proposal))
+        u, proposal = (x.reshape(*x.shape[:2], 2, self._points, -1).swapaxes(1, 2) for x in (u, proposal))
         points = frames.at(u.reshape(len(job), -1, size))
         log_density = self._density.at_points(points, job.data)
         weights, total = normalised(
@@ -157,7 +158,7 @@ class RidgeSampler:
         fits.take_expectations(job, in_halves(values + centre), in_halves(weights))
         fits.ess[:], fits.log_evidence = 1 / (weights**2).sum(axis=1), total + frames.log_volume
         # Points that differ only in their stretch are not independent.
-        across = 1 / (weights.reshape(len(job), 2, -1, _POINTS).sum(axis=2) ** 2).sum(axis=(1, 2))
+        across = 1 / (weights.reshape(len(job), 2, -1, self._points).sum(axis=2) ** 2).sum(axis=(1, 2))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
         fits.ok &= across >= tuning.LEAST_RIDGE_ESS
         return fits

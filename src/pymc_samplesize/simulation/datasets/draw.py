@@ -8,16 +8,14 @@ from scipy.special import logsumexp
 
 from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import generator_of
-from pymc_samplesize.data.batch import Batch, Tiles, tiled
-from pymc_samplesize.data.row_sampling import Sampling
-from pymc_samplesize.model.graph.to_numpy import BatchFormula
+from pymc_samplesize.data.batch import Batch, Tiles, by_dataset, flat_tiles, tiled
+from pymc_samplesize.data.row_sampling import Sampling, WeightedRows
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.terms import LikelihoodTerm
+from pymc_samplesize.simulation.datasets.events import expected_tally, rare_events
 
 _LARGEST_SUPPORT = 16
-
-type WeightedRows = tuple[list[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -94,25 +92,13 @@ def finite_support(term: LikelihoodTerm) -> int:
     return int(values[possible].max()) + 1 if complete.any() and not possible[-1] else 0
 
 
-def _by_tile(theta: Values, arrays: list[np.ndarray], tiles: int) -> tuple[Values, list[np.ndarray]]:
-    """Flatten to one tile per item, tile by tile, so that a larger study extends a smaller one's draws."""
-    size = len(next(iter(theta.values())))
-    repeated = {name: np.tile(x, (tiles,) + (1,) * (x.ndim - 1)) for name, x in theta.items()}
-    spread = [np.broadcast_to(x, (size, *x.shape[1:])).swapaxes(0, 1) for x in arrays]
-    return repeated, [x.reshape(-1, *x.shape[2:]) for x in spread]
-
-
-def _by_dataset(flat: np.ndarray, tiles: int) -> np.ndarray:
-    return flat.reshape(tiles, -1, *flat.shape[1:]).swapaxes(0, 1)
-
-
 def _outcome_logp(term: LikelihoodTerm, theta: Values, columns: list[np.ndarray], values: np.ndarray) -> np.ndarray:
     """The log probability of each value in each row, as (data sets, rows, values)."""
     rows = columns[0].shape[1] if columns else 1
     inputs = [tiled(np.repeat(column, len(values), axis=1), term.tile) for column in columns]
     outcomes = tiled(np.tile(values, rows)[None], term.tile)
-    repeated, flat = _by_tile(theta, [*inputs, outcomes], outcomes.shape[1])
-    logp = _by_dataset(term.log_likelihood(repeated, flat[:-1], flat[-1:]), outcomes.shape[1])
+    repeated, flat = flat_tiles(theta, [*inputs, outcomes], outcomes.shape[1])
+    logp = by_dataset(term.log_likelihood(repeated, flat[:-1], flat[-1:]), outcomes.shape[1])
     return logp.reshape(len(logp), -1)[:, : rows * len(values)].reshape(len(logp), rows, -1)
 
 
@@ -140,49 +126,13 @@ def _tally(
     return Tiles(weights, inputs, [tiled(outcomes.reshape(size, -1), term.tile)]), covered
 
 
-def _rare_events(
-    term: LikelihoodTerm, theta: Values, rows: WeightedRows, most: int, rng: np.random.Generator
-) -> tuple[Tiles, np.ndarray]:
-    """Return the tiles, and the data sets that expect few enough events."""
-    (columns, counts), size = rows, len(next(iter(theta.values())))
-    assert term.event_law
-
-    def at_rows(formula: BatchFormula, arrays: list[np.ndarray], length: int) -> list[np.ndarray]:
-        tiles = -(-length // term.tile)
-        repeated, flat = _by_tile(theta, [tiled(x, term.tile) for x in arrays], tiles)
-        found = formula(size * tiles, *term.parameters.ordered(repeated), *flat)
-        return [_by_dataset(x, tiles).reshape(size, -1)[:, :length] for x in found]
-
-    distinct, own = counts.shape[1], np.arange(size)[:, None]
-    lower, upper, low, high = at_rows(term.event_law[0], columns, distinct)
-    covered = (counts * (high - low)).sum(axis=1) <= most
-    chances = np.nan_to_num(np.stack([high - low, low, 1 - high], axis=2)).clip(0, 1)
-    whole = (counts * covered[:, None] + rng.random(low.shape)).astype("int64")
-    events, *censored = np.moveaxis(rng.multinomial(whole, chances), 2, 0)
-    # Each study's events come first in a row of equal length.
-    totals = events.sum(axis=1)
-    is_event, at = np.arange(max(1, totals.max())) < totals[:, None], np.zeros((size, max(1, totals.max())), int)
-    at[is_event] = np.repeat(np.tile(np.arange(distinct), size), events.ravel())
-    columns = [np.broadcast_to(x, (size, *x.shape[1:])) for x in columns]
-    shares = low[own, at] + (high - low)[own, at] * rng.random(at.shape)
-    [times] = at_rows(term.event_law[1], [*(x[own, at] for x in columns), shares], at.shape[1])
-    sides = [
-        (np.where(np.isfinite(bound), bound, times[:, :1]), count)
-        for bound, count in zip((lower, upper), censored, strict=True)
-        if np.isfinite(bound).any()
-    ]
-    outcomes, weights = (np.concatenate(each, axis=1) for each in zip(*sides, (times, is_event), strict=True))
-    inputs = [tiled(np.concatenate([*[x] * len(sides), x[own, at]], axis=1), term.tile) for x in columns]
-    return Tiles(tiled(weights * 1.0, term.tile, zero_padding=True), inputs, [tiled(outcomes, term.tile)]), covered
-
-
 def _normal_values(
     term: LikelihoodTerm, theta: Values, columns: list[np.ndarray], standard: np.ndarray, weights: np.ndarray
 ) -> Tiles:
     """Normal outcomes at ``standard`` scores, which like their weights are (data sets or 1, rows, values)."""
     inputs = [tiled(np.repeat(column, standard.shape[2], axis=1), term.tile) for column in columns]
     scores = tiled(standard.reshape(len(standard), -1), term.tile)
-    mean, sd = (_by_dataset(x, scores.shape[1]) for x in term.mean_and_sd(*_by_tile(theta, inputs, scores.shape[1])))
+    mean, sd = (by_dataset(x, scores.shape[1]) for x in term.mean_and_sd(*flat_tiles(theta, inputs, scores.shape[1])))
     return Tiles(tiled(weights.reshape(len(weights), -1), term.tile, zero_padding=True), inputs, [mean + sd * scores])
 
 
@@ -211,8 +161,8 @@ def _drawn(sized: SizedTerm, theta: Values, rows: int, seeds: np.ndarray, rng: n
 def drawn_at(
     term: LikelihoodTerm, theta: Values, weights: np.ndarray, inputs: list[np.ndarray], rng: np.random.Generator
 ) -> Tiles:
-    outcomes = term.draw(*_by_tile(theta, inputs, weights.shape[1]), rng)
-    return Tiles(weights, inputs, [_by_dataset(y, weights.shape[1]) for y in outcomes])
+    outcomes = term.draw(*flat_tiles(theta, inputs, weights.shape[1]), rng)
+    return Tiles(weights, inputs, [by_dataset(y, weights.shape[1]) for y in outcomes])
 
 
 def simulate(
@@ -230,7 +180,7 @@ def simulate(
             terms.append(_normal_pairs(sized.term, theta, rows, stream))
         else:
             if form.draws_events(sized):
-                tiles, covered = _rare_events(sized.term, theta, rows, form.events, stream)
+                tiles, covered = rare_events(sized.term, theta, rows, form.events, stream)
             else:
                 tiles, covered = _tally(sized.term, theta, rows, support, stream)
             terms.append(tiles)
@@ -239,7 +189,11 @@ def simulate(
 
 
 def _expected_support(term: LikelihoodTerm, counts_up_to: int) -> int:
-    return 3 if term.is_normal else (finite_support(term) or counts_up_to) if term.is_count else 0
+    if term.is_normal:
+        return 3
+    if term.is_count:
+        return finite_support(term) or counts_up_to
+    return counts_up_to if counts_up_to and term.event_law else 0
 
 
 def expected_rows(sized: SizedTerm, least: int = 512, counts_up_to: int = 0) -> int:
@@ -267,9 +221,12 @@ def expected_data(
             terms.append(_normal_values(sized.term, theta, columns, nodes, counts[..., None] * [1, 4, 1] / 6))
         elif support:
             distinct = sized.source.weighted(sized.rows, rows // support, seeds, rng, Sampling.OWN)
-            tiles, covered = _tally(sized.term, theta, distinct, support, None)
+            if sized.term.is_count:
+                tiles, covered = _tally(sized.term, theta, distinct, support, None)
+                faithful &= covered
+            else:
+                tiles = expected_tally(sized.term, theta, distinct, support)
             terms.append(tiles)
-            faithful &= covered
         else:
             terms.append(_drawn(sized, theta, rows, seeds % 16, rng))
     return Batch(terms, np.arange(len(seeds))), faithful
@@ -277,8 +234,8 @@ def expected_data(
 
 def log_likelihoods(term: LikelihoodTerm, theta: Values, tiles: Tiles) -> np.ndarray:
     """As (data sets, rows), with 0 for the rows that have no weight."""
-    repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
-    logp = _by_dataset(term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :]), tiles.count)
+    repeated, flat = flat_tiles(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+    logp = by_dataset(term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :]), tiles.count)
     return np.where(tiles.weights > 0, logp, 0).reshape(len(logp), -1)
 
 
@@ -288,9 +245,9 @@ def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) 
     for sized in model.terms:
         if sized.term.censored:
             tiles = _drawn(sized, theta, min(sized.rows, 256), _seeds(theta, rng) % 16, rng)
-            repeated, flat = _by_tile(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+            repeated, flat = flat_tiles(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
             seen = sized.term.is_event(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])
-            by_row = _by_dataset(seen.reshape(len(seen), sized.term.tile, -1).sum(axis=2), tiles.count)
+            by_row = by_dataset(seen.reshape(len(seen), sized.term.tile, -1).sum(axis=2), tiles.count)
             events[sized.term.names[0]] = float((tiles.weights * by_row).sum(axis=(1, 2)).mean())
     return events
 

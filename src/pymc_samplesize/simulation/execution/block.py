@@ -130,8 +130,13 @@ class Block:
         """The same data sets by each method. With another ``salt``, the fits have other random numbers."""
         found = [self._job.take(positions).blank("") for _ in methods]
         for simulated in self.pieces(positions):
+            form = simulated.form
             for i, (method, fits) in enumerate(zip(methods, found, strict=True)):
                 tried = self._fit_or_recall(replace(simulated.job, keys=simulated.job.keys + (salt + i << 8)), method)
+                tried.is_compressed[:] = values_per_dataset(self.model, form) != values_per_dataset(
+                    self.model, Compression()
+                )
+                tried.is_approximate[:] = not form.is_exact(self.model)
                 fits[np.searchsorted(positions, simulated.positions)] = (
                     _joined(tried) if simulated.is_thinned else tried
                 )
