@@ -41,6 +41,7 @@ WITNESS_LEVEL = 0.9995  # One-sided. A false alarm costs a search that is many t
 USUAL_BIAS = 0.01  # The SD of the shortcuts' bias over the test models. It bounds the doubt where a witness is noisy.
 MOST_CORRECTED = 0.05  # A larger bias may change with n, so the shortcut is dropped and not corrected for.
 MOST_UNCORRECTED = 0.015  # The same for calls that are not searches, and so correct nothing.
+NOISE_MISSED = 0.1  # Short chains see about 90% of their own noise, and no engine is known to see less.
 DEEPEST_FOR_CHAINS = 5e-4  # Long chains have no draws in a smaller tail.
 
 # Short forms of large studies.

@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
 
@@ -18,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import pymc_samplesize as pss
 from problems.generator import problem
+from pymc_samplesize.simulation.studies import Studies
 
 
 def attempt(seed):
@@ -25,16 +27,24 @@ def attempt(seed):
     posed = problem(seed)
     step = posed.size_options.get("multiple_of", 1)
     record = {"seed": seed, "kind": posed.kind, "description": posed.description, "right": posed.n, "step": step}
-    start = time.perf_counter()
+    start, confirming, confirm = time.perf_counter(), [], Studies.confirm
+
+    def timed(*args):
+        before = time.perf_counter()
+        try:
+            return confirm(*args)
+        finally:
+            confirming.append(time.perf_counter() - before)
+
     try:
         design = pss.Design(posed.model, posed.target, random_seed=seed, progressbar=False, **posed.design_options)
-        plan = design.sample_size(posed.criterion, **posed.size_options)
-        share = plan.diagnostics.get("confirmation_share")
+        with mock.patch.object(Studies, "confirm", timed):
+            plan = design.sample_size(posed.criterion, **posed.size_options)
         record |= {
             "outcome": "planned",
             "n": int(plan.n),
             "interval": [float(end) for end in plan.n_interval],
-            "confirmation_share": None if share is None else float(share),
+            "confirmation_share": sum(confirming) / (time.perf_counter() - start) if confirming else None,
         }
     except Exception as error:
         refused = isinstance(error, pss.ModelError | pss.Unreachable)
@@ -100,8 +110,8 @@ def summary(records):
         shares = [record["confirmation_share"] for record in confirmed]
         seconds = [record["seconds"] for record in confirmed]
         lines.append(
-            f"Confirmation share over {len(shares)} plans: median {statistics.median(shares):.3f}, "
-            f"total {sum(shares):.2f}, mean weighted by time {statistics.fmean(shares, seconds):.3f}"
+            f"Confirmation took {statistics.fmean(shares, seconds):.0%} of the time of {len(shares)} simulated plans "
+            f"(median {statistics.median(shares):.0%}; median plan {statistics.median(seconds):.1f} s)"
         )
     return "\n".join(lines)
 

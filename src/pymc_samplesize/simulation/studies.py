@@ -157,7 +157,7 @@ class Studies:
     def check_engine(self, n: int) -> None:
         """Look for missed modes, and refuse tails that are out of reach. Raises ``CheckFailed``."""
         engine = self.engine(n)
-        if not any(kind.reaches_tails for kind in (engine, rung(engine.auditor or engine.method))):
+        if not rung(engine.auditor or engine.method).reaches_tails:
             for each in self._criteria:
                 if each.depth and each.depth < tuning.DEEPEST_FOR_CHAINS * (1 - 1e-9):
                     raise advice.too_deep(each, engine.description)
@@ -190,9 +190,10 @@ class Studies:
         if of_data.exceeds(tolerance):
             raise _ShortcutFailed
         terms = self.setup.growth.at(n).terms
-        pooled = [rows.error(x.rows) for x in terms if not is_exact and (rows := generator_of(x.source))]
+        doubts = [rows.error(x.rows) for x in terms if not is_exact and (rows := generator_of(x.source))]
+        doubts.append(witness.unmeasured(self.engine(n), sample, criterion))
         parts = [of_engine.credited(), *([] if is_exact else [of_data.credited()])]
-        bias = Bias(sum(x.shift for x in parts), math.hypot(*(x.error for x in parts), *pooled))
+        bias = Bias(sum(x.shift for x in parts), math.hypot(*(x.error for x in parts), *doubts))
         self.findings(n).update(
             refitted=of_engine.studies, resimulated=of_data.studies, bias=bias.shift, bias_se=bias.error
         )

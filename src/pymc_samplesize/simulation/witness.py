@@ -13,8 +13,9 @@ from scipy.special import ndtri, stdtrit
 
 from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.engines.base import Engine
 from pymc_samplesize.engines.ladder import rung
-from pymc_samplesize.laws.simulated import point_law
+from pymc_samplesize.laws.simulated import SimulatedLaw, point_law
 from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, PLAIN, values_per_dataset
 from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
@@ -158,6 +159,16 @@ def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: 
 
     left_out = [gap(np.arange(count) != i) for i in range(count)]
     return Bias(gap(np.ones(count, bool)), float(np.std(left_out) * np.sqrt(count - 1)), count), is_exact
+
+
+def unmeasured(engine: type[Engine], sample: FittedSample, criterion: Criterion) -> float:
+    """The doubt about what no refit shows: a fit's estimate of its own noise, and quantiles taken from chains."""
+    law = sample.law(criterion)
+    noisier = SimulatedLaw(law.values, law.noise * (1 + tuning.NOISE_MISSED), law.weights)
+    with_less, as_is = (criterion.shortfall(each).max() for each in (noisier, law))
+    of_noise = float(np.nan_to_num(np.log(as_is / with_less), posinf=0, neginf=0))
+    has_coarse_tails = criterion.depth and not rung(engine.auditor or engine.method).reaches_tails
+    return math.hypot(of_noise, tuning.USUAL_BIAS if has_coarse_tails else 0)
 
 
 def reach_for(criteria: Sequence[Criterion]) -> float:

@@ -28,7 +28,7 @@ class GrowthOptions:
 
 
 def roles_in_words(frozen: FrozenModel, fixed: Sequence[str]) -> list[str]:
-    words = [f"{listed(fixed)} is simulated at its present size"] if fixed else []
+    words = [f"new data for {listed(fixed)} keep their present size"] if fixed else []
     if frozen.collected:
-        words.append(f"{listed([x.name for x in frozen.collected])} keeps its real data")
+        words.append(f"the real data of {listed([x.name for x in frozen.collected])} are kept")
     return words
