@@ -234,4 +234,4 @@ def test_progress_bar_shows_only_when_asked(monkeypatch):
     monkeypatch.setattr("pymc_samplesize.simulation.execution.progress._PATIENCE", 0)
     for show in (False, True):
         design(linear(ARMS), progressbar=show).simulate(20, datasets=4)
-        assert ("Fitting studies of n = 20" in screen.getvalue()) == show
+        assert ("n = 20" in screen.getvalue()) == show

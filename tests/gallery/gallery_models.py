@@ -261,7 +261,7 @@ def mediation(n):
     return model
 
 
-@case(options={"grow": ["y"]})
+@case(options={"fixed": ["history"]})
 def with_history_held_fixed(n):
     with pm.Model() as model:
         base, effect = pm.Normal("base"), pm.Normal("effect")

@@ -18,6 +18,7 @@ from pymc_samplesize.simulation.truths.strata import Plain
 
 # Our fits are cheap and noisy, so each data set is fitted several times to show any bias.
 REPEATS = 6
+ALWAYS = ()
 
 
 def design_of(case):
@@ -90,8 +91,7 @@ def mean_and_sd(variances, noise):
     return np.array([variances.mean(axis=0), np.sqrt((variances.var(axis=0) - noise.mean(axis=0)).clip(0))])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(x, marks=() if x in ALWAYS else pytest.mark.slow) for x in CASES])
 def test_variances_match_long_nuts_runs(name):
     """The mean of u² within 3% and its SD within 8%, or within 3 bootstrap errors of the paired ratio."""
     case, count = CASES[name], 24 if CASES[name].engine == "pymc" else 48

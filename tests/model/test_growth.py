@@ -55,10 +55,10 @@ def two_samples():
 
 
 @pytest.mark.parametrize(
-    ("grow", "sizes"), [(None, {"a": 41, "b": 164}), (["a"], {"a": 80, "b": 8}), (["b"], {"a": 2, "b": 319})]
+    ("fixed", "sizes"), [(None, {"a": 41, "b": 164}), (["b"], {"a": 80, "b": 8}), (["a"], {"a": 2, "b": 319})]
 )
-def test_several_observed_variables(grow, sizes):
-    plan = design(two_samples(), grow=grow).sample_size(pss.APVC(0.11))
+def test_several_observed_variables(fixed, sizes):
+    plan = design(two_samples(), fixed=fixed).sample_size(pss.APVC(0.11))
     assert plan.sizes == sizes
     assert f"{sum(sizes.values())} in all" in str(plan)
 

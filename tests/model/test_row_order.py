@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pymc_samplesize.data.row_sampling import Sampling
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.model.graph.to_numpy import PYTHON, Formula
 from pymc_samplesize.sizes import apportion
@@ -43,7 +44,8 @@ def test_a_few_rows_have_the_moments_of_the_table():
 
 def test_weighted_rows_do_not_miss_a_rare_level():
     rare, x = np.arange(20_000) < 2, np.random.default_rng(0).normal(size=20_000)
-    (level, _), weights = RowTable([rare, x], 20_000).weighted(10**6, 256, 50, np.random.default_rng(1), repeat=True)
+    table, rng = RowTable([rare, x], 20_000), np.random.default_rng(1)
+    (level, _), weights = table.weighted(10**6, 256, np.arange(50), rng, Sampling.REPEATED)
     np.testing.assert_allclose((level * weights).sum(axis=1), 100, rtol=0.1)
 
 

@@ -13,6 +13,7 @@ from pymc_samplesize.laws.sample import ExactSample
 from pymc_samplesize.posteriors.exact import Student
 from pymc_samplesize.search.approach import OutOfReach
 from pymc_samplesize.search.root import RootSearch
+from pymc_samplesize.simulation.witness import Bias
 
 
 class Sample(ExactSample):
@@ -42,6 +43,15 @@ class MadeUpStudies:
         return 1
 
     def refuse_unbounded(self, n, criterion): ...
+
+    def is_improper(self, n):
+        return False
+
+    def confirm(self, *_):
+        return Bias()
+
+    def findings(self, n):
+        return {}
 
     def check_engine(self, n): ...
 

@@ -3,6 +3,7 @@
 import signal
 import threading
 
+import polars  # noqa: F401  (it changes how Ctrl-C is delivered)
 import pymc as pm
 import pytest
 

@@ -68,10 +68,9 @@ def test_a_dask_cluster_that_loses_a_worker(expected, monkeypatch):
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         victim = next(iter(client.run(os.getpid).values()))
         seen = after_blocks(monkeypatch, 4, lambda: os.kill(victim, signal.SIGKILL))
-        here = count_fits(monkeypatch)
+        monkeypatch.setattr(Block, "fit", lambda *_: pytest.fail("A block was fitted here."))
         assert design(model(), executor=client, batch_size=1).sample_size(GOAL) == expected
         assert len(seen) > 4
-        assert not here
 
 
 def test_a_process_pool_and_joblib(expected):
@@ -154,5 +153,7 @@ def test_another_model_prior_or_seed_reuses_nothing(tmp_path, monkeypatch):
         return len(fits)
 
     fits = count_fits(monkeypatch)
-    assert [run(), run(), run(prior_sd=0.31), run(effect=0.11), run(random_seed=2)] == [1, 0, 1, 1, 1]
-    assert [run(random_seed=None), run(random_seed=None)] == [1, 0]
+    afresh = run()
+    assert afresh > 0
+    assert [run(), run(prior_sd=0.31), run(effect=0.11), run(random_seed=2)] == [0, afresh, afresh, afresh]
+    assert [run(random_seed=None), run(random_seed=None)] == [afresh, 0]

@@ -5,33 +5,39 @@ import pymc as pm
 import pytest
 
 import pymc_samplesize as pss
+from pymc_samplesize.engines.importance.engine import Ridge
 from pymc_samplesize.engines.importance.sampler import ImportanceSampler
 from small_models import design, linear, linear_variance
 
 ARMS = np.array([0.0, 1.0])
 
 
-def spoil(monkeypatch, method, change):
-    original = getattr(ImportanceSampler, method)
+def spoil(monkeypatch, method, change, engine=ImportanceSampler):
+    original = getattr(engine, method)
 
     def spoilt(self, *arguments):
         fits = original(self, *arguments)
         change(fits)
         return fits
 
-    monkeypatch.setattr(ImportanceSampler, method, spoilt)
+    monkeypatch.setattr(engine, method, spoilt)
 
 
-def test_a_miscalibrated_engine_is_replaced(monkeypatch):
-    spoil(monkeypatch, "weigh", lambda fits: setattr(fits, "variance", fits.variance / 2))
+@pytest.mark.parametrize(
+    ("spoilt", "engine"), [([ImportanceSampler], "importance"), ([ImportanceSampler, Ridge], "hmc")]
+)
+def test_a_miscalibrated_engine_is_replaced(monkeypatch, spoilt, engine):
+    for each in spoilt:
+        spoil(monkeypatch, "fit", lambda fits: setattr(fits, "variance", fits.variance / 2), each)
     tree = design(linear(ARMS)).simulate(40, datasets=512)
-    assert (tree["sample_stats"]["engine"] == "hmc").all()
+    assert (tree["sample_stats"]["engine"] == engine).all()
     found = tree["posterior_summary"]["variance"].mean().item()
     assert found == pytest.approx(linear_variance(np.resize(ARMS, 40)), rel=0.02)
 
 
 def test_single_failures_go_on_and_none_is_dropped(monkeypatch):
     spoil(monkeypatch, "fit", lambda fits: fits.ok.__setitem__(slice(None, None, 10), False))
+    spoil(monkeypatch, "fit", lambda fits: fits.ok.fill(False), Ridge)
     tree = design(linear(ARMS)).simulate(40, datasets=100)
     assert (tree["sample_stats"]["engine"] == "hmc").sum() == 10
     assert tree["sample_stats"]["passed"].all()

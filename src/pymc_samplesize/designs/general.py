@@ -66,9 +66,8 @@ class Design(BaseDesign):
     grow : str or list of str, optional
         What n counts: a dim; a free variable with one element for each group; a ``pm.Data`` of counts;
         ``"trials"``; or a list of observed variables, the others being ``collected`` or ``fixed``.
-        By default all
-        observed variables grow by rows, in their present proportion, and n counts the first. A scalar
-        Binomial grows by trials.
+        By default all observed variables grow by rows, in their present proportion, and n counts the first.
+        A scalar Binomial grows by trials.
     collected : list of str, optional
         Observed variables or Potentials whose data are real and in hand. Every fit uses their real values, and true
         values come from the posterior given them, unless ``design_prior`` says otherwise.

@@ -30,7 +30,9 @@ def calibrated_halves(
             terms.append(tiles.take(both))
             continue
         weights, *arrays = (np.broadcast_to(x, (len(z), *x.shape[1:])) for x in tiles.by_row)
-        halves, enough = _halves(weights, _scores(model, compiled, index, tiles, z), gradient, rng)
+        # A row keeps its luck as rows are added after it, so that a later look extends an earlier one.
+        luck = np.random.default_rng(rng.integers(2**62)).normal(size=weights.shape[::-1]).T
+        halves, enough = _halves(weights, _scores(model, compiled, index, tiles, z), gradient, luck)
         faithful &= enough
         at = np.argsort(halves == 0, axis=1, kind="stable")[:, : max(1, np.count_nonzero(halves, axis=1).max())]
         columns = [tiled(x[both[:, None], at], sized.term.tile) for x in arrays]
@@ -53,7 +55,7 @@ def _scores(model: SizedModel, compiled: CompiledModel, index: int, tiles: Tiles
 
 
 def _halves(
-    weights: np.ndarray, scores: np.ndarray, gradient: np.ndarray, rng: np.random.Generator
+    weights: np.ndarray, scores: np.ndarray, gradient: np.ndarray, luck: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     is_real = np.abs(weights - 1) < 0.05
     real, sampled = weights * is_real, weights * ~is_real
@@ -62,7 +64,7 @@ def _halves(
     influence = (scores @ (_inverse_gram(weights, scores) @ gradient)) ** 2
     noise = ((sampled**2)[:, None] @ influence**2) / ((weights[:, None] @ influence) ** 2).clip(1e-300)
     centred, least = _calibrated(sampled, scores, 0.0)
-    wanted = (np.sqrt(centred) * rng.normal(size=weights.shape))[:, None] @ scores
+    wanted = (np.sqrt(centred) * luck)[:, None] @ scores
     turn = np.cumsum(sampled > 0, axis=1) % 2
     (first, least_first), (second, least_second) = (
         _calibrated(2 * sampled * (turn == i), scores, wanted) for i in (0, 1)

@@ -1,8 +1,9 @@
 """Spreads work over the cores, where threads suffice as NumPy and JAX release the interpreter's lock, or beyond."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
@@ -33,7 +34,11 @@ def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Pro
     with ThreadPoolExecutor(worker_count()) as pool:
         try:
             for some in itertools.batched(items, _QUEUED):
-                yield from pool.map(quietly, some)
+                waiting = deque(pool.submit(quietly, item) for item in some)
+                while waiting:
+                    # Once Polars is imported, Ctrl-C does not end a wait that has no time limit.
+                    if wait([waiting[0]], timeout=0.2).done:
+                        yield waiting.popleft().result()
         except BaseException:
             progress.cancelled.set()
             pool.shutdown(cancel_futures=True)
