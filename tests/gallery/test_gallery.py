@@ -18,7 +18,8 @@ from pymc_samplesize.simulation.truths.strata import Plain
 
 # Our fits are cheap and noisy, so each data set is fitted several times to show any bias.
 REPEATS = 6
-ALWAYS = ()
+# These run in every test run, and the others with the slow tests.
+ALWAYS = ("logistic_with_data_and_dims", "tobit", "zero_inflated_poisson", "meta_analysis")
 
 
 def design_of(case):

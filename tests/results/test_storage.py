@@ -45,14 +45,15 @@ def test_a_plan_comes_back_whole(name, tmp_path):
         plan.verify()
 
 
-def test_the_saved_first_format_opens_without_pymc(tmp_path):
-    plan = pss.load(SAVED)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_every_saved_format_opens_without_pymc(version, tmp_path):
+    plan = pss.load(saved := SAVED.with_name(f"plan_format_{version}.nc"))
     assert (plan.target, list(plan.arms), plan.criterion) == (TARGET, ARMS, pss.VPVC(0.15))
     assert plan.cost == plan.arms[ARMS[0]] + 4 * plan.arms[ARMS[1]]
     assert plan.simulations["posterior_summary"]["variance"].max() < 0.04
     script = "import sys, pymc_samplesize as pss; pss.load(sys.argv[1]).report(sys.argv[2])"
     script += "; assert 'pymc' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script, SAVED, tmp_path / "plan.html"], check=True)
+    subprocess.run([sys.executable, "-c", script, saved, tmp_path / "plan.html"], check=True)
 
 
 def test_damage_never_gives_another_plan(tmp_path):

@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import pymc_samplesize as pss
-from pymc_samplesize.engines.importance.engine import Ridge
+from pymc_samplesize.engines.importance.engine import Ridge, SeveralModes
 from pymc_samplesize.engines.importance.sampler import ImportanceSampler
 from small_models import design, linear, linear_variance
 
@@ -24,7 +24,7 @@ def spoil(monkeypatch, method, change, engine=ImportanceSampler):
 
 
 @pytest.mark.parametrize(
-    ("spoilt", "engine"), [([ImportanceSampler], "importance"), ([ImportanceSampler, Ridge], "hmc")]
+    ("spoilt", "engine"), [([ImportanceSampler], "importance"), ([ImportanceSampler, Ridge, SeveralModes], "hmc")]
 )
 def test_a_miscalibrated_engine_is_replaced(monkeypatch, spoilt, engine):
     for each in spoilt:

@@ -129,9 +129,9 @@ class Asymptotics:
         others = ", the others being typical" if ranges and len(self._limit.around_prior_mean(0.0)) > 1 else ""
         one, two = (f"{k:.2g}" if k < 100 else "over 100" for k in map(self.k_star_bound, (1, 2)))
         return (
-            f"in large studies u² varies by gamma = {gamma:.2f} of its mean. True values within 1 prior SD need "
-            f"at most k* = {one}, and within 2 SD, {two}; this plan has "
-            f"k = {self._z(np.array([threshold])).item():.2g}. It fails where {where}{others}"
+            f"in large studies u² varies by gamma = {gamma:.2f} of its mean. True values within 1 prior SD need at "
+            f"most k* = {one}, and within 2 SD, {two}; this plan has k = {self._z(np.array([threshold])).item():.2g}. "
+            f"It fails where {where}{others}"
         )
 
     def __repr__(self) -> str:

@@ -180,10 +180,9 @@ class UnknownSigma(NormalMean):
             return super().why_infinite(moments, relative)
         return (
             f"The design prior of {self.nuisance!r} has alpha={self.precision.shape:g}, so the "
-            f"{'SD' if moments == 2 and self.precision.shape > 1 else 'mean'} of {'u' if moments < 1 else 'u²'} "
-            f"over studies is infinite at every n. "
-            f"Give {self.nuisance!r} a design prior with alpha above {moments} or a fixed value, or use "
-            "Precision, which needs no moments."
+            f"{'SD' if moments == 2 and self.precision.shape > 1 else 'mean'} of {'u' if moments < 1 else 'u²'} over "
+            f"studies is infinite at every n. Give {self.nuisance!r} a design prior with alpha above {moments} or a "
+            "fixed value, or use Precision, which needs no moments."
         )
 
     def influential(self, relative: bool) -> list[str]:

@@ -71,8 +71,7 @@ class GroupBuilder:
         if shared := [x for x in frozen.collected if set(parameters.in_potentials[x.name]) & set(local)]:
             raise ModelError(
                 f"'{shared[0].name}' is collected, but depends on the groups that grow. Give the groups in hand "
-                "effects "
-                "of their own, or use Design.from_pilot to add groups to those that the model holds."
+                "effects of their own, or use Design.from_pilot to add groups to those that the model holds."
             )
         self._members = LatentStructure(parameters, rvs).memberships(list(local), self.groups)
         self._constants = value_constants([*rvs, *(self._priors[name] for name in local), self._target])

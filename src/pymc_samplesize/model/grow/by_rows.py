@@ -247,9 +247,9 @@ class TemplateGrowth:
             kept = ", ".join(leaf.name or "a constant array" for leaf in columns.kept)
             if self._unused and (named := [leaf.name for leaf in columns.kept if leaf.name]):
                 raise ModelError(
-                    f"covariates has {listed(self._unused)}, which the model does not use, and lacks "
-                    f"{listed(named)}, which "
-                    "it does. Rename the columns, or drop the unused ones to keep the model's own rows for the rest."
+                    f"covariates has {listed(self._unused)}, which the model does not use, and lacks {listed(named)}, "
+                    "which it does. Rename the columns, or drop the unused ones to keep the model's own rows for the "
+                    "rest."
                 )
             self.notes.append(f"covariates does not give {kept}, so the model's own rows are reused there.")
         if callable(self._covariates) or self._drawn_bounds:

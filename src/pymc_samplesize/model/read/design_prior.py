@@ -250,8 +250,7 @@ class _FromModel:
         if unused := [name for name in moved if not moved[name]]:
             raise ModelError(
                 f"{what} has {listed(unused)}, which the model lacks, so it would be ignored. The model's free "
-                "variables "
-                f"are {parameters.names}. Use those names, or leave it out."
+                f"variables are {parameters.names}. Use those names, or leave it out."
             )
         self._prior = DesignPrior(Parameters(frozen), [])
         self._formula = BatchFormula(

@@ -194,11 +194,9 @@ def refuse_unexplained(held: Sequence[str], fixed: Sequence[str]) -> None:
     if unexplained := [name for name in held if name not in fixed]:
         names = json.dumps(unexplained, ensure_ascii=False)
         raise ModelError(
-            f"The data of {listed(unexplained)} do not grow with n. If they are real and in hand, so that every "
-            "study will "
-            f"use just those values, pass\n    collected={names}\nIf they are still to be collected, at the size "
-            "that they "
-            f"have in the model, pass\n    fixed={names}"
+            f"The data of {listed(unexplained)} do not grow with n. If they are real and in hand, so that every study "
+            f"will use just those values, pass\n    collected={names}\nIf they are still to be collected, at the size "
+            f"that they have in the model, pass\n    fixed={names}"
         )
     if growing := [name for name in fixed if name not in held]:
         raise ModelError(

@@ -78,8 +78,7 @@ def from_posterior(
     if unknown and (missing := [name for name in parameters.names if name not in {*names, *given, *local}]):
         raise ModelError(
             f"The pilot has {listed(unknown)}, which the model lacks, and lacks {listed(missing)}, whose true values "
-            "would "
-            f"come from the model's prior. Rename its variables, or pass just "
+            "would come from the model's prior. Rename its variables, or pass just "
             f"idata.posterior.dataset[{list(names.values())}]."
         )
     for name, key in names.items():
@@ -141,8 +140,7 @@ def refuse_determined(parameters: Parameters, offered: Sequence[Any], given: Col
         if name and (missing := [x for x in parameters.determined[name] if x not in given]):
             raise ModelError(
                 f"{what} gives '{name}', which is not a free variable of the model but a Deterministic, so it cannot "
-                "be "
-                f"given true values. Give {listed(missing)} instead, from which it follows."
+                f"be given true values. Give {listed(missing)} instead, from which it follows."
             )
 
 
