@@ -10,7 +10,7 @@ from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.posteriors.expectations import Expectation
 from pymc_samplesize.posteriors.tabulated import DENSE_SCORES, SCORES, TABLES, Tabulated, interpolation
 
-SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "quantiles", "expectations")
+SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "origin", "quantiles", "expectations")
 _DIAGNOSTICS = ("roughness", "mixing", "ess", "pareto_k", "r_hat")
 
 
@@ -26,8 +26,10 @@ class Fits:
         Unbiased estimates of the Monte Carlo variance of ``variance`` and ``mean``.
     rank : ndarray
         The posterior probability below the target's value at the start, which is normally the truth.
+    origin : ndarray
+        What the quantiles are measured from, or NaN for the mean. A heavy tail can put the mean too far off to serve.
     quantiles : ndarray
-        Two estimates of the target's quantiles less its mean. See ``engines.quantiles``.
+        Two estimates of the target's quantiles less their origin. See ``engines.quantiles``.
     expectations : ndarray
         Two independent estimates of each that the job asked for, as (data sets, elements, expectations, 2).
     ok : ndarray
@@ -49,6 +51,7 @@ class Fits:
     noise: np.ndarray
     mean_noise: np.ndarray
     rank: np.ndarray
+    origin: np.ndarray
     quantiles: np.ndarray
     expectations: np.ndarray
     ok: np.ndarray
@@ -108,11 +111,15 @@ class Fits:
         variance = (self.variance + half * np.sqrt(self.noise)).clip(0)
 
         def offsets() -> np.ndarray:
-            chosen = self.quantiles[:, :, (1 + half) // 2] if half else self.quantiles.mean(axis=2)
-            return chosen + (self.mean - mean)[..., None]
+            return self.quantiles[:, :, (1 + half) // 2] if half else self.quantiles.mean(axis=2)
 
         taken = self.expectations[..., (1 + half) // 2] if half else self.expectations.mean(axis=3)
-        return Tabulated(mean, variance, offsets, {each: taken[..., i] for i, each in enumerate(expectations)})
+        by_expectation = {each: taken[..., i] for i, each in enumerate(expectations)}
+        return Tabulated(mean, variance, self.measured_from, offsets, by_expectation)
+
+    @property
+    def measured_from(self) -> np.ndarray:
+        return np.where(np.isnan(self.origin), self.mean, self.origin)
 
     def take_expectations(self, job: "FitJob", draws: np.ndarray, weights: np.ndarray) -> None:
         """From the target's draws, as (data sets, 2, draws, elements), in two independent halves."""

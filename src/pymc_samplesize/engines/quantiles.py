@@ -1,6 +1,6 @@
 """The few quantiles that each fit leaves behind, for criteria that need more than a mean and a variance.
 
-Every function gives (data sets, elements, 2, quantiles): two estimates less the posterior mean, whose average is the
+Every function gives (data sets, elements, 2, quantiles): two estimates less some origin, whose average is the
 best one and whose difference is that of the fit's two independent halves.
 """
 

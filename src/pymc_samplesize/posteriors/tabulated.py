@@ -35,7 +35,7 @@ def interpolation(scores: np.ndarray, known: np.ndarray) -> np.ndarray:
 class Tabulated(Posterior):
     """Straight in the Normal score between and beyond its quantiles, so it is exact for a Normal posterior.
 
-    ``offsets`` gives the quantiles at one of the ``TABLES`` less the mean, along a last axis. ``taken`` holds the
+    ``offsets`` gives the quantiles at one of the ``TABLES`` less the ``origin``, along a last axis. ``taken`` holds the
     expectations that the engine took from its draws, with NaN where it left one to the quantiles.
     """
 
@@ -43,10 +43,11 @@ class Tabulated(Posterior):
         self,
         mean: np.ndarray,
         variance: np.ndarray,
+        origin: np.ndarray,
         offsets: Callable[[], np.ndarray],
         taken: Mapping[Expectation, np.ndarray],
     ) -> None:
-        self.mean, self.variance, self._offsets, self._taken = mean, variance, offsets, taken
+        self.mean, self.variance, self._origin, self._offsets, self._taken = mean, variance, origin, offsets, taken
 
     def expect(self, expectation: Expectation) -> np.ndarray:
         if not isinstance(expectation, MarginalExpectation):
@@ -73,10 +74,10 @@ class Tabulated(Posterior):
     def quantile(self, probability: Any) -> np.ndarray:
         position = np.interp(ndtri(probability), self._scores, np.arange(len(self._scores))) + np.zeros(self.mean.shape)
         left = np.minimum(position.astype(int), len(self._scores) - 2)
-        return self.mean + self._at(left) + (position - left) * (self._at(left + 1) - self._at(left))
+        return self._origin + self._at(left) + (position - left) * (self._at(left + 1) - self._at(left))
 
     def _score(self, value: Any) -> np.ndarray:
-        offset = value - self.mean
+        offset = value - self._origin
         left = (self._table[..., 1:-1] <= offset[..., None]).sum(axis=-1)
         low = self._at(left)
         share = ((offset - low) / np.maximum(self._at(left + 1) - low, 1e-300)).clip(0, 1)
@@ -104,7 +105,7 @@ class Tabulated(Posterior):
 
         # An interval is best centred near a peak, or set against a wall.
         quantiles = [self.quantile(p) for p in PROBABILITIES[3:-3:2]]
-        walls = self._table[..., 1] + self.mean, self._table[..., -2] + self.mean - length
+        walls = self._table[..., 1] + self._origin, self._table[..., -2] + self._origin - length
         start = best_of([*(x - length / 2 for x in quantiles), *walls])
         step = (self.quantile(0.9) - self.quantile(0.1)) / 6
         for _ in range(4):

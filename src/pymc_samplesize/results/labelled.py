@@ -74,7 +74,9 @@ def _group(
 
     group = xr.Dataset({name.replace("/", "|"): (axes(name, x), x) for name, x in values.items()})
     known = {dim.replace("/", "|"): labels for dim, labels in (coords or {}).items()}
-    labels = {dim: _plain(known.get(str(dim), range(size))) for dim, size in group.sizes.items()}
+    labels = {dim: np.arange(size) for dim, size in group.sizes.items()}
+    # A dim that grows with n had its labels at another size.
+    labels |= {dim: _plain(given) for dim, given in known.items() if len(given) == group.sizes.get(dim)}
     usual = {
         "created_at": datetime.now(UTC).isoformat(),
         "creation_library": "pymc-samplesize",

@@ -88,6 +88,6 @@ def _mixture(modes: Fits, centres: np.ndarray, laplace: np.ndarray, sampler: Imp
     tables = (
         quantiles.weighted_quantiles((x - mean).reshape(1, -1, len(mean)), np.tile(weights, 400)[None]) for x in clouds
     )
-    whole.quantiles = quantiles.paired(*tables)
+    whole.origin, whole.quantiles = whole.mean.copy(), quantiles.paired(*tables)
     whole.roughness = modes.roughness[weights > 0.01].max(keepdims=True, initial=0)
     return whole

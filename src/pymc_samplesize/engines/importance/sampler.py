@@ -147,7 +147,7 @@ class ImportanceSampler:
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & ~sample.broken
         if stage.limit is None:
             fits.rank = (sample.weights[..., None] * (values < truth[:, None] - centre)).sum(axis=1)
-            fits.quantiles = quantiles.of_points(values + centre - fits.mean[:, None], sample.weights, fits.ess)
+            fits.origin, fits.quantiles = centre[:, 0], quantiles.of_points(values, sample.weights, fits.ess)
             fits.take_expectations(job, in_halves(values + centre), in_halves(sample.weights))
             fits.ok &= fits.ess >= tuning.LEAST_ESS
             largest = influence.max(axis=2)

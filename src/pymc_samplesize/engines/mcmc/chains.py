@@ -28,7 +28,8 @@ def summarise_chains(draws: np.ndarray, job: FitJob, engine: str) -> Fits:
     # Ranks among few draws would pile up at 0 and 1, and their quantiles would lie too close together.
     share, ess = ((draws < truth) + (draws == truth) / 2).mean(axis=(1, 2)), fits.ess[:, None]
     fits.rank = (share * ess + 0.5) / (ess + 1)
-    offsets = draws.reshape(len(draws), -1, draws.shape[3]) - fits.mean[:, None]
+    fits.origin = np.median(draws, axis=(1, 2))
+    offsets = draws.reshape(len(draws), -1, draws.shape[3]) - fits.origin[:, None]
     fits.quantiles = quantiles.of_points(offsets, np.ones(offsets.shape[:2]), fits.ess)
     fits.take_expectations(job, draws, np.ones(draws.shape[:3]))
     halves = draws[:, :, : draws.shape[2] // 2 * 2].reshape(len(draws), 4, -1, draws.shape[3])

@@ -126,6 +126,7 @@ def _by_groups(
         named_like=wanted,
         arms=None if labels is None else lambda point, _: builder.for_each_row(labels, point),
         dropout=options.dropout,
+        in_hand=[each.name for each in frozen.collected],
         collected={key: len(np.atleast_1d(values)) for key, values in collected.items()},
     )
     kind = "groups" if options.grow else "rows"

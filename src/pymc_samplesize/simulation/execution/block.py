@@ -213,8 +213,9 @@ def _joined(halves: Fits) -> Fits:
     """Each thinned study from the fits of its two halves, whose disagreement is its noise."""
     fits, other = halves[: len(halves) // 2], halves[len(halves) // 2 :]
     means, variances = (np.stack([getattr(x, name) for x in (fits, other)], 1) for name in ("mean", "variance"))
+    fits.origin = fits.measured_from
     fits.set_from_halves(means, variances)
-    offsets = [x.quantiles.mean(axis=2) + (means[:, i] - fits.mean)[..., None] for i, x in enumerate((fits, other))]
+    offsets = [x.quantiles.mean(axis=2) + (x.measured_from - fits.origin)[..., None] for x in (fits, other)]
     fits.quantiles = np.stack(offsets, axis=2).astype("float32")
     fits.expectations = np.stack([x.expectations.mean(axis=3) for x in (fits, other)], axis=3)
     fits.rank, fits.ok = (fits.rank + other.rank) / 2, fits.ok & other.ok
