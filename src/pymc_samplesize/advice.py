@@ -41,11 +41,12 @@ def past_limit(
     return Unreachable("\n".join([message, *notes]))
 
 
-def floor(criterion: Criterion, target: str, unit: str, reached: float) -> Unreachable:
+def floor(criterion: Criterion, target: str, unit: str, reached: float, outcomes: int) -> Unreachable:
+    unlinked = " If one outcome predicts another, hold it in a pm.Data, as placeholders hide the link." * (outcomes > 1)
     return Unreachable(
         f"No number of {unit} meets {criterion!r} for {target}: the best that can be reached is about {reached:.3g}. "
         "The data cannot pin the target down. It may not be identified, have several modes, or depend on a number of "
-        "groups that is held fixed. Ease the goal, choose another target, or add groups with grow=."
+        "groups that is held fixed. Ease the goal, choose another target, or add groups with grow=." + unlinked
     )
 
 

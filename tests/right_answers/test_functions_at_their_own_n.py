@@ -60,3 +60,12 @@ def test_a_model_function_with_a_rare_level_is_built_at_n():
 
     found = design(lambda n: linear(exposure(n))).precision(600_000, datasets=16)["u2_mean"].item()
     assert found == pytest.approx(linear_variance(exposure(600_000)), rel=0.002)
+
+
+def test_a_rare_kind_of_study_is_not_missed_at_a_large_n():
+    def exposed(n, rng):
+        return {"x": 1.0 * (rng.random(n) < (0.1 if rng.random() < 0.1 else 0.5))}
+
+    low, high = design(MODEL, covariates=exposed).sample_size(pss.APVC(0.02)).n_interval
+    right = (0.9 * linear_variance(np.arange(10**4) % 2) + 0.1 * linear_variance(np.arange(10**4) % 10 == 0)) / 4e-8
+    assert 0.9 * right < low < right < high < 1.1 * right

@@ -3,9 +3,12 @@
 import numpy as np
 import pymc as pm
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import pymc_samplesize as pss
+from pymc_samplesize.model.read.traces import is_lagged
 from small_models import design, variance_at
 
 REAL = np.random.default_rng(0).normal(size=20)
@@ -90,3 +93,69 @@ def test_the_plan_says_how_the_study_was_grown():
     goal = pss.APVC(0.02)
     assert "Growth:    the model's 12 rows are reused" in str(design(model).sample_size(goal))
     assert design(model, covariates={"x": [1.0, 2.0]}).sample_size(goal).growth == "the 2 rows of covariates are reused"
+
+
+def mediated(predictors):
+    """The mediator is N(x / 2, 1), and its values in the model are three times as spread."""
+    x, m = np.tile([0.0, 1.0], 20), 3 * np.random.default_rng(1).normal(size=40)
+    columns = np.column_stack([np.ones(40), *predictors(m, x)])
+    with pm.Model() as model:
+        pm.Normal("m", pm.Normal("a") * x, 1, observed=m)
+        slopes = pm.Normal("slopes", 0, 10, shape=columns.shape[1])
+        pm.Deterministic("effect", slopes[-1])
+        pm.Normal("y", pm.math.dot(columns, slopes), 1, observed=np.zeros(40))
+    return design(model, design_prior={"a": 0.5})
+
+
+@pytest.mark.parametrize(
+    "predictors",
+    [
+        lambda m, x: [x, m],
+        lambda m, x: [m, (m - 1) ** 2],
+        lambda m, x: [x, m, m * x],
+        lambda m, x: [x, (m - 1) * (x - 0.5)],
+        lambda m, x: [2 * np.abs(m)],
+    ],
+    ids=["column", "square", "interaction", "centred interaction", "absolute"],
+)
+def test_a_mediator_transformed_in_numpy_is_simulated(predictors):
+    x = np.tile([0.0, 1.0], 500_000)
+    columns = np.column_stack([np.ones(len(x)), *predictors(np.random.default_rng(2).normal(x / 2), x)])
+    per_row = np.linalg.inv(columns.T @ columns / len(x))[-1, -1]
+    found = mediated(predictors).precision(2000, datasets=256)["u2_mean"].item()
+    assert found == pytest.approx(per_row / 2000, rel=0.03)
+
+
+@pytest.mark.parametrize("transform", [lambda m: m > 0, np.tanh, stats.rankdata])
+def test_another_transform_of_a_mediator_is_refused(transform):
+    with pytest.raises(pss.ModelError, match="computed from the observed values of 'm'"):
+        mediated(lambda m, x: [transform(m)])
+
+
+def test_a_mask_beside_two_outcomes():
+    with pm.Model() as model:
+        pm.Normal("m", pm.Normal("a"), 1, observed=REAL)
+        pm.Normal("y", pm.math.where(np.arange(20) % 2 == 0, pm.Normal("effect"), 0), 1, observed=np.zeros(20))
+    assert variance_at(design(model), 200) == pytest.approx(1 / 101, rel=0.01)
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.parametrize(
+    "layout", [lambda x: x, np.ravel, lambda x: x.T.ravel()], ids=["wide", "by subject", "by time"]
+)
+def test_a_lagged_outcome_in_a_panel_is_refused(layout, is_binary):
+    waves = np.random.default_rng(3).normal(size=(40, 5))
+    waves = 1.0 * (waves > 0) if is_binary else waves
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("effect") * layout(waves[:, :-1] - 0.3), 1, observed=layout(waves[:, 1:]))
+    with pytest.raises(pss.ModelError, match="earlier row"):
+        design(model)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 10**6), st.integers(16, 300), st.sampled_from([1, 4, 20]), st.floats(0, 3), st.booleans())
+def test_true_covariates_are_not_taken_for_lags(seed, rows, cluster, effect, is_binary):
+    rng = np.random.default_rng(seed)
+    columns = np.repeat(np.c_[rng.random(rows) < 0.5, rng.normal(size=rows).round()], cluster, axis=0)[:rows]
+    y = rng.normal(effect * (columns[:, 0] - 0.5))
+    assert not is_lagged(columns, 1.0 * (y > 0) if is_binary else y.round())

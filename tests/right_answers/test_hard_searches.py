@@ -71,3 +71,21 @@ def test_the_cheapest_doses():
     # A quarter at each end and half at the ED50 is the classical optimum.
     classical = design(model, covariates={"dose": [0, 15, 15, 100.0]}, design_prior=truth).sample_size(pss.APVC(0.4))
     assert plan.cost < 1.03 * classical.n
+
+
+def test_a_tooth_narrower_than_the_stride():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("effect", 11, 57.81), observed=[0])
+    goal = pss.Assurance(within=(0.0566, 0.1874), posterior_prob=0.975, probability=0.67)
+    n, events = np.arange(200, 500)[:, None], np.arange(200)
+    posterior = stats.gamma(11 + events, scale=1 / (57.81 + n))
+    chance = (stats.poisson.pmf(events, 0.128 * n) * (posterior.cdf(0.1874) - posterior.cdf(0.0566) > 0.975)).sum(1)
+    plan = design(model, design_prior={"effect": 0.128}, engine="importance").sample_size(goal)
+    assert plan.n == pytest.approx(n[chance < 0.67].max() + 1, rel=0.01)
+
+
+def test_the_cheapest_arms_within_max_n():
+    arms = design(linear([0.0, 1.0], as_data=True), arms="x")
+    plan = arms.sample_size(pss.APVC(0.1), cost={0: 1, 1: 400}, max_n=1000)
+    assert 900 < plan.n <= 1000
+    assert linear_variance(np.repeat([0, 1], list(plan.allocation.values()))) == pytest.approx(0.01, rel=0.02)

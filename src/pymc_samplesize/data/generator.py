@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -15,6 +15,8 @@ type Draw = Callable[[int, np.random.Generator], list[np.ndarray]]
 
 _ROWS_IN_A_POOL = 4 * 10**8
 _VALUES_KEPT = 2**23
+# Most functions with blocks or arms can give this many rows.
+_PROBES, _PROBED_ROWS, _PROBED_COLUMNS = 600, 2520, 64
 
 
 class _Pool:
@@ -26,11 +28,11 @@ class _Pool:
         The most that the luck of these tables is likely to move the mean posterior variance, as a share of it.
     """
 
-    def __init__(self, draw: Draw, n: int, most: int, entropy: int) -> None:
+    def __init__(self, draw: Draw, n: int, most: int, entropy: int, least_spread: float) -> None:
         self._draw, self._n, self._most, self._entropy = draw, n, most, entropy
         first = [self._table(i) for i in range(8 if n <= 2**21 else 4)]
         self.distinct = max(len(table.counts) for table in first)
-        spread = _spread(first)
+        spread = max(_spread(first), least_spread)
         values = self.distinct * as_matrix(first[0].columns, len(first[0].counts)).shape[1]
         most_tables = max(len(first), min(_ROWS_IN_A_POOL // n, _VALUES_KEPT // values))
         self.size = int(np.clip((spread / tuning.POOL_ERROR) ** 2, len(first), most_tables)) if spread else 1
@@ -66,7 +68,7 @@ class RowGenerator:
 
     def __init__(self, draw: Draw, entropy: int) -> None:
         self._draw, self._entropy = draw, entropy
-        self._pools = lru_cache(maxsize=6)(lambda n, most: _Pool(draw, n, most, entropy))
+        self._pools = lru_cache(maxsize=6)(lambda n, most: _Pool(draw, n, most, entropy, self._spread_between_studies))
         self._lock = threading.Lock()
 
     def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
@@ -91,6 +93,31 @@ class RowGenerator:
             return [column[order[start : start + n]] for column in columns]
 
         return RowGenerator(draw, self._entropy)
+
+    @cached_property
+    def _spread_between_studies(self) -> float:
+        """The part of the spread that more rows do not average away, as where each study has its own prevalence.
+
+        A few large tables would miss a rare kind of study. Here it shows as agreement between random halves of many.
+        """
+        rng, rows, moments = np.random.default_rng([self._entropy, 2**31]), _PROBED_ROWS, []
+        for _ in range(_PROBES):
+            try:
+                table = as_matrix(self._draw(rows, rng), rows)[rng.permutation(rows), :_PROBED_COLUMNS]
+            except SizeRefused:
+                # With blocks of an odd size nothing is known, so the pool is as large as it may be.
+                return 1.0
+            halves = table.reshape(2, rows // 2, -1)
+            moments.append([halves.mean(axis=1), halves.var(axis=1)])
+        means, variances = np.moveaxis(np.array(moments), 1, 0)
+        usual = variances.mean(axis=(0, 1)) + means.var(axis=(0, 1)) + 1e-300
+        found = 0.0
+        for x in (means / np.sqrt(usual), usual / (variances + usual / 100)):
+            first, second = np.moveaxis(x - x.mean(axis=0), 1, 0)
+            shared = (first * second).mean(axis=0)
+            is_sure = shared > tuning.SURE * first.std(axis=0) * second.std(axis=0) / np.sqrt(_PROBES)
+            found = max(found, float(np.sqrt(shared[is_sure].max(initial=0))))
+        return found
 
     def _pool(self, n: int, most: int = 0) -> _Pool:
         if n > tuning.MOST_DRAWN_ROWS:

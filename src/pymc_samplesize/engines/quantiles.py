@@ -41,7 +41,9 @@ def of_points(offsets: np.ndarray, weights: np.ndarray, ess: np.ndarray) -> np.n
     slopes = np.gradient(whole, SCORES, axis=2) + np.abs(np.gradient(whole @ _TO_CUBIC, SCORES, axis=2))
     misfit = ess[:, None] * np.mean((2 * (whole - whole @ _TO_CUBIC) / slopes) ** 2 / _NOISE, axis=2)
     kept = np.nan_to_num(1 - 0.7 / misfit, nan=1).clip(0, 1)[..., None]
-    return paired(*(kept * x + (1 - kept) * (x @ _TO_CUBIC) for x in (whole, *halves)))
+    # One long tail can bend the cubic far from the other, so no quantile moves by much more than its own noise.
+    reach = 3 * np.abs(np.gradient(whole, SCORES, axis=2)) * np.sqrt(_NOISE / ess[:, None, None])
+    return paired(*(x + ((1 - kept) * (x @ _TO_CUBIC - x)).clip(-reach, reach) for x in (whole, *halves)))
 
 
 def of_many_points(offsets: np.ndarray, weights: np.ndarray, columns: int) -> np.ndarray:

@@ -196,7 +196,9 @@ class Screen:
                 f"n rests on rare, extreme studies from the tail of the prior of {listed(heavy)}. "
                 + self._precision_instead(criterion)
             )
-        if np.isfinite(typical_n) and n >= tuning.VAGUE_RATIO * max(typical_n, 5):
+        # The screen can be far from n for reasons other than the prior, so it must see the ratio itself.
+        least = tuning.VAGUE_RATIO * max(typical_n, 5)
+        if np.isfinite(typical_n) and n >= least and self.curves(criterion).size(criterion) >= least / 2:
             alone = {
                 name: self._holding([x for x in own if x != name], few).size(criterion) for name in own[:_MOST_PASTED]
             }

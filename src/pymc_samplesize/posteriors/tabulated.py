@@ -59,7 +59,11 @@ class Tabulated(Posterior):
 
     @cached_property
     def _table(self) -> np.ndarray:
-        x = np.sort(self._offsets().astype(float), axis=-1)
+        x = self._offsets().astype(float)
+        # Noise can put far quantiles out of order, and sorting would then move all the others.
+        middle = x.shape[-1] // 2
+        x[..., middle:] = np.maximum.accumulate(x[..., middle:], axis=-1)
+        x[..., middle::-1] = np.minimum.accumulate(x[..., middle::-1], axis=-1)
         low, high = np.moveaxis(x @ interpolation(np.array([-_FAR, _FAR]), TABLES[x.shape[-1]]), -1, 0)
         return np.concatenate([low[..., None], x, high[..., None]], axis=-1)
 

@@ -49,16 +49,31 @@ class Surface:
 
 
 class Allocator:
-    """``shortfalls`` gives them at a point. Points lie on a ladder of ratio ``step``, so that they come up again."""
+    """``shortfalls`` gives them at a point. Points lie on a ladder of ratio ``step``, so that they come up again.
+
+    n is the sum of the ``counted`` sizes.
+    """
 
     def __init__(
-        self, shortfalls: Callable[[Point], np.ndarray], costing: Costing, budget: float | None, max_n: int, step: float
+        self,
+        shortfalls: Callable[[Point], np.ndarray],
+        costing: Costing,
+        budget: float | None,
+        max_n: int,
+        step: float,
+        counted: Sequence[str] = (),
     ) -> None:
+        self._counted = counted
         self._costing, self._budget, self._max_n, self._step = costing, budget, max_n, step
         self._axes, self._reach = costing.axes, float(_REACH)
         self._shortfalls = cache(lambda sizes: shortfalls(dict(zip(self._axes, sizes, strict=True))))
         if len(self._axes) > MOST_AXES:
             raise ValueError(f"A cost can vary at most {MOST_AXES} sizes, and this design has {len(self._axes)}.")
+
+    def _price(self, point: Point) -> float:
+        """The cost, made to soar as n nears ``max_n``. The room that is left is for the error of a surface."""
+        excess = sum(point[name] for name in self._counted) / (0.97 * self._max_n) if self._budget is None else 0
+        return self._costing(point) * float(np.clip(excess, 1, 100)) ** 30
 
     def settle(self, start: Mapping[str, float], scaled: Sequence[str]) -> dict[str, int]:
         """Fit surfaces until the best point lies at the centre of the last. The ``scaled`` sizes first meet the goal.
@@ -88,7 +103,7 @@ class Allocator:
         for _ in range(8):
             sizes = self._point(first, rungs)
             cost, shortfall = (
-                self._costing(dict(zip(self._axes, sizes, strict=True))),
+                self._price(dict(zip(self._axes, sizes, strict=True))),
                 float(self._shortfalls(sizes).max()),
             )
             factor = np.clip(
@@ -163,9 +178,9 @@ class Allocator:
 
         def log_cost(x: np.ndarray) -> float:
             whole = {name: max(1, int(size)) for name, size in point(x).items()}
-            base = self._costing(whole)
+            base = self._price(whole)
             rises = (
-                (size - whole[name]) * (self._costing(whole | {name: whole[name] + 1}) - base)
+                (size - whole[name]) * (self._price(whole | {name: whole[name] + 1}) - base)
                 for name, size in point(x).items()
             )
             return math.log(max(base + sum(rises), 1e-300))
@@ -191,7 +206,7 @@ class Allocator:
         lead, step = self._axes[0], self._costing.multiples[self._axes[0]]
 
         def cost(size: int) -> float:
-            return self._costing({lead: size, **others})
+            return self._price({lead: size, **others})
 
         if self._budget is not None:
             if not (size := self._costing.most(lead, others, self._budget, self._max_n)):

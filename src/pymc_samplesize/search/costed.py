@@ -36,7 +36,12 @@ class CostedSearch:
         self._planner, self._request, self._costing, self._progress = planner, request, costing, progress
         self._setup = planner.setup
         self._allocator = Allocator(
-            self._shortfalls, costing, request.budget, request.max_n, 1.5 if self._setup.compiles_once else 2
+            self._shortfalls,
+            costing,
+            request.budget,
+            request.max_n,
+            1.5 if self._setup.compiles_once else 2,
+            self._setup.growth.counted,
         )
 
     def run(self) -> Allocated:

@@ -245,7 +245,8 @@ class Planner:
         except OutOfReach as reach:
             if reach.floor is not None:
                 last = law(reach.n) if criterion.located else rescaled(law(reach.n), criterion, reach.floor)
-                raise advice.floor(criterion, self._target, self.setup.growth.unit, criterion.achieved(last)) from None
+                growth, reached = self.setup.growth, criterion.achieved(last)
+                raise advice.floor(criterion, self._target, growth.unit, reached, len(growth.first.sizes)) from None
             if reach.n < max_n:
                 raise Unreachable(
                     f"The search for {criterion!r} found no size that surely meets it, up to n = {reach.n:,}."

@@ -219,7 +219,7 @@ class RootSearch:
             count = min(most, int(count * np.clip(1.2 * (line.error / wanted) ** 2, 1.25, 4)))
         unseen = math.hypot(line.elasticity * self._bias.error, tuning.LEAST_ERROR) * line.crossing
         error = math.hypot(line.error, unseen, 0 if self._is_small(anchor) else line.bend / 2)
-        freedom = int(line.freedom * min(100, (error / max(line.error, 1e-300)) ** 2))
+        freedom = int(line.freedom * min(10, error / max(line.error, 1e-300)) ** 2)
         interval, n = self._interval(line.crossing, error, freedom), self._size(line.crossing)
         return SizeEstimate(
             n, interval, line.crossing, error, anchor, neighbour, results, paired, self._bias.shift, is_done

@@ -131,6 +131,7 @@ class Sawtooth:
             # A tooth so near the top may have others beyond it.
             top = min(round_up(self._last(0) * (1 + width), step), round_up(self._max_n, step))
             self._try(list(range(top, self._last(0), -stride)), most)
+        self._look_between(stride, atom, most)
         while (gap := self._after(last := self._last(0)) - last) > max(step, rtol * last / 2):
             self._try([middle := last + round_up(gap / 2, step)], most)
             if middle not in self._chances:
@@ -141,6 +142,14 @@ class Sawtooth:
         # Between the sizes that were tried, a later tooth can dip a little lower than any that was seen.
         unseen = 0 if stride == step else stride
         return answer, (self._last(2) + step, max(answer, self._after(self._last(-2))) + unseen)
+
+    def _look_between(self, stride: int, atom: float, most: int) -> None:
+        """A tooth can be narrower than the stride. So try more sizes, from the last whose margin is under a tooth."""
+        fine = round_up(stride / 4, self._step)
+        n = stride + max((n for n, (chance, _) in self._chances.items() if chance < self._wanted + atom), default=0)
+        while n > self._last(2) and fine < stride:
+            self._try([size for size in (n, n - fine) if 0 < size <= self._max_n], most)
+            n -= 2 * fine
 
     def _after(self, n: int) -> int:
         return min((size for size in self._chances if size > n), default=n + self._step)

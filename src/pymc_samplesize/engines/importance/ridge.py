@@ -22,6 +22,8 @@ from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes
 # How far apart knots should be, in Normal scores.
 _SPACING = 1.2
 _MOST_VALUES = 2**20
+# A target with no variance, such as exp of a Student's t, still has quantiles. They are kept in 32 bits.
+_LARGEST = 1e35
 
 
 class _Slices:
@@ -146,7 +148,7 @@ class RidgeSampler:
             np.where(log_density < np.inf, log_density, -np.inf) - proposal.reshape(len(job), -1)
         )
         centre = self._target(frames.centre)[:, None]
-        values = np.where(weights[..., None] > 0, self._target(points) - centre, 0)
+        values = np.where(weights[..., None] > 0, self._target(points) - centre, 0).clip(-_LARGEST, _LARGEST)
 
         fits = job.blank(NAME)
         means, variances, _, _ = moments(weights, values)

@@ -121,7 +121,12 @@ class TemplateGrowth:
                 return f"the {grower.unit} are scaled up in their present shares"
             if not any(among(self._given, [self.sources[x]]) for x, _ in grower.term.origins) or not self._table:
                 count = grower.term.template_rows
-                return "the model's one row is repeated" if count == 1 else f"the model's {count:,} rows are reused"
+                of = f" of {listed(grower.term.names)}" if len(growing) > 1 else ""
+                return (
+                    f"the model's one row{of} is repeated"
+                    if count == 1
+                    else f"the model's {count:,} rows{of} are reused"
+                )
             if callable(self._covariates):
                 return "the covariates function gives each study its rows"
             return f"the {len(next(iter(self._table.values()))):,} rows of covariates are reused"

@@ -22,6 +22,7 @@ from pymc_samplesize.model.graph.tools import among, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.latent import LOCATION_SCALE
 from pymc_samplesize.model.read.terms import Observed
+from pymc_samplesize.model.read.traces import Trace, columns_beside, follows, is_linear, looks_real, trace_of
 
 
 def _row_by_row(expression: Variable, replacements: Mapping[Variable, Variable]) -> Variable:
@@ -52,19 +53,6 @@ def _moves_with(source: Variable, data: Variable, entries: np.ndarray) -> bool:
     return not np.array_equal(before, after, equal_nan=True)
 
 
-def _looks_real(y: np.ndarray) -> bool:
-    """Placeholders that are constant, evenly spaced or repeating line up with covariates by accident."""
-    y = y.ravel().astype(float)
-    repeats = any(np.array_equal(y[period:], y[:-period]) for period in range(1, min(len(y) // 2, 64) + 1))
-    is_enough = len(y) >= 16 or len(np.unique(y)) >= 5
-    return is_enough and not repeats and len(np.unique(np.diff(y).round(9))) > 2
-
-
-def _is_linear(x: np.ndarray, y: np.ndarray) -> bool:
-    with np.errstate(all="ignore"):
-        return bool(np.ptp(x) > 0 and abs(np.corrcoef(x.ravel(), y.ravel())[0, 1]) > 1 - 1e-10)
-
-
 def _from_data(frozen: FrozenModel, user: Observed, other: Observed, source: Variable) -> Variable | None:
     """Where both come from one ``pm.Data``."""
     [value] = frozen.copy([frozen.model.rvs_to_values[frozen.model[other.name]]])
@@ -85,24 +73,65 @@ def _from_data(frozen: FrozenModel, user: Observed, other: Observed, source: Var
 
 
 def _from_values(user: Observed, other: Observed, constant: Variable) -> Variable | None:
-    """Where plain arrays were used, only their values can show it."""
-    x, y = constant.data, other.values
-    if x.size != y.size or x.squeeze().shape != y.squeeze().shape or not np.isfinite(x).all() or not _looks_real(y):
+    """Where plain arrays were used, and the other's outcome went into some columns of this one."""
+    x, y = constant.data, other.values.ravel().astype(float)
+    columns = columns_beside(x, other.values)
+    if not columns.size or not np.isfinite(x).all() or not looks_real(y):
         return None
-    if user is not other:
-        if not _is_linear(x, y):
-            return None
-        slope, offset = np.polyfit(y.ravel().astype(float), x.ravel().astype(float), 1)
-        outcome = other.stand_in if np.array_equal(x.ravel(), y.ravel()) else offset + slope * other.stand_in
-        return pt.specify_shape(outcome.reshape(x.shape), x.shape).astype(x.dtype if x.dtype.kind != "f" else "float64")
+    causes, covariates = (
+        np.column_stack([np.ones(len(y)), *(columns_beside(c.data, other.values) for c in value_constants(rvs))])
+        for rvs in ([other.rv], [user.rv, other.rv])
+    )
+    traces = [trace_of(column, y, covariates) for column in columns.T]
+    for column, trace in zip(columns.T, traces, strict=True):
+        if trace is None and follows(column, y) and not any(is_linear(column, each) for each in causes.T):
+            raise ModelError(
+                f"A predictor of '{user.name}' was computed from the observed values of '{other.name}', and would "
+                f"keep the model's own values in every simulated study. Hold those of '{other.name}' in a pm.Data, "
+                "and compute the predictor from it inside the model."
+            )
+    if not any(traces):
+        return None
+    made = pt.specify_shape(_rebuilt(x, columns, traces, other.stand_in), x.shape)
+    return made.astype("float64") if x.dtype.kind == "f" else _as_whole(made, x)
+
+
+def _as_whole(made: Variable, like: np.ndarray) -> Variable:
+    return (pt.round(made) if made.dtype == "float64" else made).astype(like.dtype)
+
+
+def _rebuilt(x: np.ndarray, columns: np.ndarray, traces: Sequence[Trace | None], outcome: Variable) -> Variable:
+    if (
+        len(traces) == 1
+        and traces[0]
+        and not (traces[0].offset.any() or traces[0].curve or (traces[0].slope != 1).any())
+    ):
+        return outcome.reshape(x.shape)
+    y = outcome.reshape(x.shape) if len(traces) == 1 else pt.shape_padright(outcome, x.ndim - outcome.ndim)
+    y = y.astype("float64")
+
+    def stacked(parts: list[np.ndarray]) -> Variable:
+        array = np.column_stack(parts).reshape(x.shape)
+        return pt.constant(array[:1] if len(array) > 1 and (array == array[:1]).all() else array)
+
+    zeros = np.zeros(len(columns))
+    made = stacked([t.offset if t else column for t, column in zip(traces, columns.T, strict=True)])
+    made = made + stacked([t.slope if t else zeros for t in traces]) * y
+    for trace in (t for t in traces if t and t.curve):
+        made = made + stacked([zeros + trace.curve * (t is trace) for t in traces]) * getattr(pt, trace.function)(y)
+    return made
+
+
+def _refuse_scale_from_outcome(user: Observed, constant: Variable) -> None:
+    x, y = constant.data, user.values
+    if x.squeeze().shape != y.squeeze().shape or not np.isfinite(x).all() or not looks_real(y):
+        return
     slots, op = LOCATION_SCALE.get(getattr(user.rv.owner.op, "name", "")), user.rv.owner.op
     if slots and among([constant], [op.dist_params(user.rv.owner)[slots[1]]]) and len(np.unique(y)) >= 5:
         with np.errstate(all="ignore"):
-            if any(_is_linear(np.log(x), np.log(np.abs(y) + shift)) for shift in (0, 0.5, 1)) or _is_linear(
-                x, np.abs(y)
-            ):
-                raise _refusal(user.name, user.name, "its scale")
-    return None
+            is_power = any(is_linear(np.log(x), np.log(np.abs(y) + shift)) for shift in (0, 0.5, 1))
+        if is_power or is_linear(x, np.abs(y)):
+            raise _refusal(user.name, user.name, "its scale")
 
 
 def _refusal(user: str, outcome: str, route: str) -> ModelError:
@@ -123,7 +152,9 @@ def with_outcomes_linked(
         for constant in value_constants([user.rv]):
             for other in observed:
                 link = _from_data(frozen, user, other, sources.get(constant, constant))
-                if link is None and not among([user.stand_in], [other.rv]):
+                if link is None and user is other:
+                    _refuse_scale_from_outcome(user, constant)
+                elif link is None and not among([user.stand_in], [other.rv]):
                     link = _from_values(user, other, constant)
                 if link is not None:
                     links[constant] = fold([link])[0][0]

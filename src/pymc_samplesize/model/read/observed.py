@@ -18,6 +18,7 @@ from pymc_samplesize.model.graph.tools import among, is_array, shape_of, wide
 from pymc_samplesize.model.read.feedback import with_outcomes_linked
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+from pymc_samplesize.model.read.traces import columns_beside, is_lagged
 from pymc_samplesize.model.read.unsupported import FiniteCovariates
 from pymc_samplesize.wording import listed
 
@@ -140,19 +141,11 @@ def _tracks(limit: np.ndarray, y: np.ndarray) -> bool:
 
 def has_lagged_outcome(term: LikelihoodTerm) -> bool:
     """Whether a covariate is the outcome of an earlier row, which reused rows would treat as fixed."""
-    for y in term.template_outcomes:
-        # Placeholders that repeat can line up with arms that take turns.
-        repeats = any(np.array_equal(y[period:], y[:-period]) for period in range(1, min(len(y) // 2, 64) + 1))
-        if y.ndim == 1 and len(y) >= 10 and not repeats and len(np.unique(np.diff(y.astype(float)).round(9))) > 2:
-            for column in (x for block in term.columns for x in block.reshape(len(y), -1).T):
-                for lag in range(1, min(13, len(y) - 8)):
-                    earlier, later = (
-                        y[:-lag].astype(float),
-                        np.nan_to_num(column[lag:].astype(float), posinf=0),
-                    )
-                    if np.ptp(earlier) and np.ptp(later) and abs(np.corrcoef(earlier, later)[0, 1]) > 1 - 1e-9:
-                        return True
-    return False
+    return any(
+        is_lagged(columns_beside(block, y), y.ravel().astype(float))
+        for y in term.template_outcomes
+        for block in term.columns
+    )
 
 
 def check_model(frozen: FrozenModel) -> None:
