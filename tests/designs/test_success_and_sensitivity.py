@@ -165,7 +165,7 @@ def test_data_hyperparameters_compile_once(engine):
         return design(model, engine=engine).sensitivity(pss.APVC(0.05), grid), sum(compiled)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    _, for_one = run({"width": [1], "noise": [1]})
+    _, for_one = run({"width": [1], "noise": [4]})
     table, for_four = run({"width": [0.07, 1], "noise": [2, 4]})
     assert 0 < for_four <= for_one
     exact = (400 - 1 / table["width"] ** 2) * table["noise"] ** 2 / 5

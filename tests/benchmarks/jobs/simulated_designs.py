@@ -50,7 +50,7 @@ def criteria(model, eps, seed):
     """The seconds of each whole search after compiling, over the data sets that it fitted."""
     design, counts, fit = _design(model, seed), [], Block.fit
     design.sample_size(VPVC(eps), rtol=0.05)
-    Block.fit = lambda self, rungs, count, tick: counts.append(count) or fit(self, rungs, count, tick)
+    Block.fit = lambda self, method, count: counts.append(count) or fit(self, method, count)
     goals = [VPVC(eps), APVC(0.8 * eps), Precision(eps), ALC(3 * eps), ACC(3 * eps), WOC(3.7 * eps, probability=0.9)]
     goals += [Assurance(outside=0, probability=0.6), Statistic(lambda x: x.quantile(0.9) - x.mean, 1.2 * eps, k=2)]
     found = {}
