@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import pymc  # noqa: F401  (it keeps the stderr of its first import, which capsys would close)
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -112,7 +112,7 @@ def in_words(found: dict[str, Any]) -> str:
     }
     if taken := [f"{found[name]} {how}" for name, how in routes.items() if found.get(name)]:
         words.append(
-            f"{' and '.join(taken)}, and the bias found, {found['bias']:+.1%} ± {found['bias_se']:.1%}, is allowed for"
+            f"{' and '.join(taken)}, and the bias found, {found['bias']:+z.1%} ± {found['bias_se']:.1%}, is allowed for"
         )
     if found["mode_checks"]:
         words.append(f"other starts found no mode that matters in {found['mode_checks']} studies")
