@@ -55,3 +55,14 @@ def test_rare_rows_keep_their_luck_when_the_rest_are_thinned():
     assert found["assurance"].item() == pytest.approx(stats.norm.cdf(0.4 / np.sqrt(0.03) - 1.96), abs=0.045)
     assert found["rmse"].item() == pytest.approx(np.sqrt(0.03), rel=0.06)
     assert found["coverage"].item() == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_few_dozen_deaths_in_millions_under_a_flat_prior():
+    with pm.Model() as model:
+        time = pm.Exponential.dist(pm.math.exp(pm.Flat("effect")))
+        pm.Censored("y", time, lower=None, upper=365.0, observed=[10.0, 365.0])
+    found = design(model, design_prior={"effect": np.log(40 / 365 / 8e6)}).precision(8_000_000, datasets=512)
+    # The posterior of the rate is a Gamma, whose shape is the number of deaths.
+    deaths = np.arange(1, 200)
+    right = stats.poisson.pmf(deaths, 40) @ special.polygamma(1, deaths)
+    assert found["u2_mean"].item() == pytest.approx(right, rel=0.03)

@@ -133,6 +133,9 @@ def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: 
     )
     fidelity = PLAIN
     if affordable < 8 and is_exact:
+        # A smaller study may have no event, and then under a flat prior no posterior.
+        if model.functions.parameters.improper:
+            return Bias(), True
         # A tally is made in the same way at every size.
         n = max(1, n * _PLAIN_VALUES_IF_EXACT // (8 * values * (1 + model.functions.parameters.size // 8)))
     elif affordable < 8:
