@@ -61,8 +61,11 @@ def test_a_few_dozen_deaths_in_millions_under_a_flat_prior():
     with pm.Model() as model:
         time = pm.Exponential.dist(pm.math.exp(pm.Flat("effect")))
         pm.Censored("y", time, lower=None, upper=365.0, observed=[10.0, 365.0])
-    found = design(model, design_prior={"effect": np.log(40 / 365 / 8e6)}).precision(8_000_000, datasets=512)
+    rare = design(model, design_prior={"effect": np.log(40 / 365 / 8e6)})
+    found = rare.precision(8_000_000, datasets=512)
     # The posterior of the rate is a Gamma, whose shape is the number of deaths.
     deaths = np.arange(1, 200)
     right = stats.poisson.pmf(deaths, 40) @ special.polygamma(1, deaths)
     assert found["u2_mean"].item() == pytest.approx(right, rel=0.03)
+    plan = rare.sample_size(pss.APVC(right**0.5), rtol=0.03)
+    assert plan.expected_events["y"] == pytest.approx(40 * plan.n / 8e6, rel=0.001)

@@ -13,7 +13,7 @@ from pymc_samplesize.data.row_sampling import Sampling, WeightedRows
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.terms import LikelihoodTerm
-from pymc_samplesize.simulation.datasets.events import expected_tally, rare_events
+from pymc_samplesize.simulation.datasets.events import expected_count, expected_tally, rare_events
 
 _LARGEST_SUPPORT = 16
 
@@ -243,7 +243,10 @@ def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) 
     """The mean number of rows that are not censored, for each censored variable."""
     events = {}
     for sized in model.terms:
-        if sized.term.censored:
+        if sized.term.censored and sized.term.event_law and sized.rows > tuning.SETTLED_ROWS:
+            rows = sized.source.weighted(sized.rows, 256, _seeds(theta, rng) % 16, rng, Sampling.OWN)
+            events[sized.term.names[0]] = expected_count(sized.term, theta, rows)
+        elif sized.term.censored:
             tiles = _drawn(sized, theta, min(sized.rows, 256), _seeds(theta, rng) % 16, rng)
             repeated, flat = flat_tiles(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
             seen = sized.term.is_event(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :])

@@ -56,6 +56,12 @@ def rare_events(
     return found.tiles(tallies[..., 1:], at, rng.random(at.shape), is_event), covered
 
 
+def expected_count(term: LikelihoodTerm, theta: Values, rows: WeightedRows) -> float:
+    """Of events, over these true values. Drawn rows would hold too few to count."""
+    found = _CensoredRows(term, theta, rows)
+    return float((found.counts * found.chances[..., 0]).sum(axis=1).mean())
+
+
 def expected_tally(term: LikelihoodTerm, theta: Values, rows: WeightedRows, nodes: int) -> Tiles:
     """The expected counts at the bounds, and ``nodes`` evenly spread events in each row."""
     found = _CensoredRows(term, theta, rows)
