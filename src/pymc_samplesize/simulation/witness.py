@@ -128,16 +128,15 @@ def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: 
     if is_literal and not sample.fits.is_compressed.any():
         return Bias(), True
     is_exact, values = is_literal and not sample.fits.is_approximate.any(), values_per_dataset(model, Compression())
-    affordable = (_PLAIN_VALUES_IF_EXACT if is_exact else _PLAIN_VALUES) // (
-        values * (1 + model.functions.parameters.size // 8)
-    )
+    cost = values * (1 + model.functions.parameters.size // 8)
+    affordable = (_PLAIN_VALUES_IF_EXACT if is_exact else _PLAIN_VALUES) // cost
     fidelity = PLAIN
     if affordable < 8 and is_exact:
         # A smaller study may have no event, and then under a flat prior no posterior.
         if model.functions.parameters.improper:
             return Bias(), True
         # A tally is made in the same way at every size.
-        n = max(1, n * _PLAIN_VALUES_IF_EXACT // (8 * values * (1 + model.functions.parameters.size // 8)))
+        n = max(1, n * _PLAIN_VALUES_IF_EXACT // (8 * cost))
     elif affordable < 8:
         fidelity = setup.fidelity + 1
         if fidelity == PLAIN and values > MOST_ROWS:

@@ -22,10 +22,10 @@ from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.observed import (
     check_model,
-    has_lagged_outcome,
     linked,
     read_observed,
     refuse_bounds_from_outcomes,
+    refuse_lagged_outcome,
     refuse_unexplained,
     trials_of,
 )
@@ -217,11 +217,8 @@ def _term(parameters: Parameters, group: list[Observed], proven: Sequence[Likeli
     term = None
     with suppress(RowsNotSeparable):
         term = None if is_aggregated else row_term(parameters, group, proven=proven)
-    if term and has_lagged_outcome(term):
-        raise ModelError(
-            f"A predictor of '{group[0].name}' is its own value in an earlier row, which a simulated study "
-            "would treat as fixed. Write the series with pm.AR or as a CustomDist."
-        )
+    if term:
+        refuse_lagged_outcome(term)
     return term or whole_term(parameters, group, trials)
 
 

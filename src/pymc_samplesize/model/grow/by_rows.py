@@ -23,10 +23,10 @@ from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.observed import (
     as_one_row,
-    has_lagged_outcome,
     linked,
     read_observed,
     refuse_bounds_from_outcomes,
+    refuse_lagged_outcome,
     refuse_unexplained,
     trials_of,
 )
@@ -223,16 +223,11 @@ class TemplateGrowth:
 
     def _by_rows(self, group: list[Observed]) -> Rows:
         known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
-        names = listed([each.name for each in group])
         try:
             term = row_term(self._parameters, group, known)
         except RowsNotSeparable as error:
             raise RowsNotSeparable(f"{error} {FUNCTION_FORM}") from error
-        if has_lagged_outcome(term):
-            raise ModelError(
-                f"A predictor of {names} is its own value in an earlier row, which a simulated study would "
-                "treat as fixed. Write the series with pm.AR or as a CustomDist. " + FUNCTION_FORM
-            )
+        refuse_lagged_outcome(term, FUNCTION_FORM)
         return Rows(term, self._source(term, known), self._named_rows(term), self._labels)
 
     def _named_rows(self, term: LikelihoodTerm) -> dict[str, np.ndarray] | None:

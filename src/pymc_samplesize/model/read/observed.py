@@ -1,5 +1,6 @@
 """Reads the observed variables of a model, and refuses those that cannot be simulated faithfully."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -139,13 +140,13 @@ def _tracks(limit: np.ndarray, y: np.ndarray) -> bool:
     return bool(copies or (apart and len(others) > 2))
 
 
-def has_lagged_outcome(term: LikelihoodTerm) -> bool:
-    """Whether a covariate is the outcome of an earlier row, which reused rows would treat as fixed."""
-    return any(
-        is_lagged(columns_beside(block, y), y.ravel().astype(float))
-        for y in term.template_outcomes
-        for block in term.columns
-    )
+def refuse_lagged_outcome(term: LikelihoodTerm, further_advice: str = "") -> None:
+    for y, block in itertools.product(term.template_outcomes, term.columns):
+        if is_lagged(columns_beside(block, y), y.ravel().astype(float)):
+            raise ModelError(
+                f"A predictor of {listed(term.names)} is its own value in an earlier row, which a simulated study "
+                f"would treat as fixed. Write the series with pm.AR or as a CustomDist. {further_advice}".rstrip()
+            )
 
 
 def check_model(frozen: FrozenModel) -> None:

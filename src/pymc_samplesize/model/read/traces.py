@@ -101,13 +101,14 @@ def is_lagged(columns: np.ndarray, y: np.ndarray) -> bool:
     for lag in lags[(lags < 13) | (len(y) % lags == 0)].tolist():
         earlier = slice(min(len(y) - lag, _ROWS_COMPARED))
         later = slice(lag, lag + earlier.stop)
-        x = columns[later][:, np.ptp(columns[later], axis=0) > 0]
+        varies = np.ptp(columns[later], axis=0) > 0
+        x = columns[later][:, varies]
         if not x.size or earlier.stop < 8:
             continue
         if np.ptp(y[earlier]) and lag < 13 and any(is_linear(each, y[earlier]) for each in x.T):
             return True
         # A panel's first waves hold values that y lacks. Chance would match later values of y as often as earlier ones.
-        backward = columns[earlier][:, np.ptp(columns[later], axis=0) > 0]
+        backward = columns[earlier][:, varies]
         for share, by_chance in zip(_matches(x, y[earlier]), _matches(backward, y[later]), strict=True):
             base = np.maximum(by_chance, np.unique(y[earlier], return_counts=True)[1].max() / len(x))
             excess = share - base
