@@ -4,13 +4,13 @@
 LEAN_ROUGHNESS = 0.2  # Below this, 16 points gave the mean of u² to about 0.3% on the benchmark models.
 QUICK_ROUGHNESS = 0.36  # The same for 32 points.
 MANY_ROUGHNESS = 0.9  # The same for 128 points and many parameters, whose weights are always uneven.
-NESTED_ROUGHNESS = 0.3  # The same for 32 points once the effects are integrated out.
-NESTED_MEDIAN_ROUGHNESS = 0.65  # The same for 128.
+MIXED_ROUGHNESS = 0.7  # The same for 32 points once the latent values are integrated out.
+MIXED_NOISE = 0.12  # Of one fit's u². More points cost less than the further studies that more noise would need.
+MOST_HYPERPARAMETERS = 24  # Their curvature takes half their number squared of integrals, so beyond this chains win.
 MOST_LEAN_PARAMETERS = 6  # 16 points hold 8 directions, too few to span more.
-ENOUGH_GROUPS = 32  # With fewer, 128 points miss enough of a scale's tails to be 3% low.
 MOST_DENSE_PARAMETERS = 1000  # Dense Hessians cost too much beyond this.
 LEAST_PASSING = 0.75  # If more fits fail, their fallback is the real engine, and might as well be chosen.
-LEAST_PASSING_NESTED = 0.93  # Each failure goes to long chains, so more than a few would undo the gain.
+LEAST_PASSING_MIXED = 0.93  # Each failure goes to long chains, so more than a few would undo the gain.
 MOST_MIXING = 0.2  # A chain must be five autocorrelation times long for its halves to show its noise.
 LEAST_CHAIN_ESS = 30  # With fewer, the bias of a variance is no longer of first order.
 
@@ -19,7 +19,8 @@ LEAST_ESS = 160  # Keeps the noise of one variance near 10%.
 LEAST_RIDGE_ESS = 5  # Of the 64 points across a ridge. Their noise is shared along it, so few will do.
 MOST_PARETO_K = 0.7  # Above this, importance sampling converges too slowly to trust (Vehtari and others).
 NEGLIGIBLE_MODE = 25.0  # A mode this far below the best, in log evidence, cannot matter however far off.
-QUADRATURE_TOLERANCE = 0.01  # More nodes may change the log density by this, from point to point.
+QUADRATURE_TOLERANCE = 0.01  # Of the log density, over the root of the units. It moves a posterior by about 0.05 SD.
+NEWTON_REMAINDER = 0.03  # For each latent value. One more step leaves about its square, which the weights mend.
 R_HAT_DRAWS = 80  # R-hat may exceed 1 by this over the draws, as its own noise falls with them.
 LEAST_ACCEPTANCE = 0.4  # Half of what the step size aims for: below it, a chain is stuck.
 MOST_DIVERGING = 0.05  # Fixed paths diverge now and then at no cost, and often only in a funnel.

@@ -84,8 +84,6 @@ class Engine(ABC):
         Whether a fit that fails its checks is still better than none.
     is_light : bool
         Whether a fit costs so little that Python's share of the work matters.
-    for_groups : bool
-        Whether to try it first where the groups grow.
     lasts : bool
         Whether, once needed for some number of groups, it is for a similar number too, which saves a compilation.
     """
@@ -99,7 +97,7 @@ class Engine(ABC):
     successor: ClassVar[str | None] = "long_chains"
     trusts_fallback = True
     needs_jax = True
-    on_demand = last_resort = keeps_doubtful = is_light = for_groups = lasts = reaches_tails = False
+    on_demand = last_resort = keeps_doubtful = is_light = lasts = reaches_tails = False
     mode_checks = 8
 
     def __init__(self, model: CompiledModel) -> None:

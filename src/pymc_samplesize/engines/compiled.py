@@ -1,33 +1,57 @@
 """What the engines of one model share. Each piece is made when it is first wanted."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from pytensor.graph import Variable
 
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.density import Density, NotDifferentiable
+from pymc_samplesize.model.graph.tools import same_graphs
 from pymc_samplesize.model.read.functions import ModelFunctions
+
+_MOST_GRAPHS = 32
+
+
+class GraphStore:
+    """What has been compiled from graphs.
+
+    A design's models at other sizes find it here, if their graphs are the same.
+    """
+
+    def __init__(self) -> None:
+        self._made: list[tuple[Callable, Sequence[Variable], Sequence[Variable], Any]] = []
+        self._lock = threading.Lock()
+
+    def made[T](self, make: Callable[..., T], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> T:
+        with self._lock:
+            for maker, known_inputs, known_outputs, result in self._made:
+                if maker is make and same_graphs(known_outputs, known_inputs, outputs, inputs):
+                    return result
+            self._made = [*self._made[-_MOST_GRAPHS:], (make, inputs, outputs, make(inputs, outputs))]
+            return self._made[-1][-1]
 
 
 class CompiledModel:
-    """``density`` is None where JAX cannot serve, and ``obstacle`` then says why."""
-
-    def __init__(self, functions: ModelFunctions) -> None:
-        self.functions, self.obstacle = functions, ""
-        self.density: Density | None = None
+    def __init__(self, functions: ModelFunctions, store: GraphStore | None = None) -> None:
+        self.functions, self.store = functions, store or GraphStore()
         self._made: dict[Callable, Any] = {}
         self._lock = threading.RLock()
-        try:
-            if functions.parameters.size > tuning.MOST_DENSE_PARAMETERS:
-                raise NotDifferentiable(f"it has more than {tuning.MOST_DENSE_PARAMETERS:,} parameters")
-            self.density = Density(functions)
-        except NotDifferentiable as error:
-            self.obstacle = str(error)
+
+    @property
+    def density(self) -> Density | None:
+        """Of all the parameters together. It is None where JAX cannot serve, and ``obstacle`` then says why."""
+        return self.once(_density)[0]
+
+    @property
+    def obstacle(self) -> str:
+        return self.once(_density)[1]
 
     def need_density(self) -> Density:
-        if self.density is None:
+        if (density := self.density) is None:
             raise NotDifferentiable(self.obstacle)
-        return self.density
+        return density
 
     def once[T](self, make: Callable[["CompiledModel"], T]) -> T:
         """The one result of ``make`` for this model, such as an engine or a kernel."""
@@ -35,3 +59,12 @@ class CompiledModel:
             if make not in self._made:
                 self._made[make] = make(self)
             return self._made[make]
+
+
+def _density(model: CompiledModel) -> tuple[Density | None, str]:
+    if model.functions.parameters.size > tuning.MOST_DENSE_PARAMETERS:
+        return None, f"it has more than {tuning.MOST_DENSE_PARAMETERS:,} parameters that cannot be integrated out"
+    try:
+        return Density(model.functions), ""
+    except NotDifferentiable as error:
+        return None, str(error)

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from pytensor.graph import Variable
 
 from pymc_samplesize.data.batch import Batch, Tiles
 from pymc_samplesize.errors import reraise_if_ours
@@ -28,7 +29,14 @@ class NotDifferentiable(Exception):
     """JAX cannot evaluate or differentiate this model."""
 
 
-class _Kernel:
+def translated(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., Sequence[jax.Array]]:
+    try:
+        return to_jax(inputs, outputs)
+    except NotImplementedError as error:
+        raise NotDifferentiable(str(error).splitlines()[0]) from error
+
+
+class Kernel:
     """A function of one item, compiled once for a fixed number of items."""
 
     def __init__(
@@ -56,6 +64,20 @@ class _Kernel:
 
     def _live_values(self) -> list[np.ndarray]:
         return [variable.get_value() for variable in self._live]
+
+    def cut(self, *arrays: np.ndarray) -> list[list[np.ndarray]]:
+        """The arguments of each call that these items take. The last is filled up with copies."""
+        calls = [[x[at : at + self.width] for x in arrays] for at in range(0, len(arrays[0]), self.width)]
+        if lacking := -len(arrays[0]) % self.width:
+            calls[-1] = [np.concatenate([x, np.broadcast_to(x[:1], (lacking, *x.shape[1:]))]) for x in calls[-1]]
+        return calls
+
+    def joined(self, count: int, calls: Sequence[Sequence[Any]]) -> list[np.ndarray]:
+        """The results of those calls, for the first ``count`` items."""
+        compiled, live = self.compile(), self._live_values()
+        with jax.enable_x64(True):
+            results = [compiled(live, *arguments) for arguments in calls]
+        return [np.concatenate(list(map(np.asarray, each)))[:count] for each in zip(*results, strict=True)]
 
     def each(self, points: np.ndarray, data: Tiles) -> np.ndarray:
         """The first result, for every tile of every data set."""
@@ -138,8 +160,6 @@ class Density:
         Of z, for use inside JAX.
     log_likelihoods : list of callable
         For each term, of z and one tile's ``Tiles.arrays``, for use inside JAX.
-    row_terms : list of callable
-        The same, before the factors are added up.
     """
 
     def __init__(self, functions: ModelFunctions) -> None:
@@ -148,28 +168,24 @@ class Density:
             raise NotDifferentiable(f"'{parameters.discrete[0]}' is discrete")
         self._functions = functions
         self.size = size = parameters.size
-        try:
-            self.log_prior = partial(_first, to_jax([parameters.z], [parameters.log_prior]))
-            rows = [
-                partial(_first, to_jax([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.factors])))
-                for p in functions.terms
-            ]
-        except NotImplementedError as error:
-            raise NotDifferentiable(str(error).splitlines()[0]) from error
-        self.row_terms = [partial(_weighted, each) for each in rows]
-        self.log_likelihoods = [partial(_sum, each) for each in self.row_terms]
+        self.log_prior = partial(_first, translated([parameters.z], [parameters.log_prior]))
+        rows = [
+            partial(_first, translated([parameters.z, *p.inputs, *p.outcomes], parameters.in_terms_of_z([p.factors])))
+            for p in functions.terms
+        ]
+        self.log_likelihoods = [partial(_sum, partial(_weighted, each)) for each in rows]
         self._set = points = 16 if size <= MANY else 32
         one, many = [((size,), "float64")], [((points, size), "float64")]
 
         self.live = functions.live
-        kernel = partial(_Kernel, live=self.live)
+        kernel = partial(Kernel, live=self.live)
 
         def width(cost: int) -> int:
             # Wider calls would outgrow a processor's cache, but each call to an accelerator has a high cost.
             wider = 0 if jax.default_backend() == "cpu" else 4
             return 2 ** int(np.clip(np.rint(17 + wider - np.log2(cost)), 1, 8 + wider))
 
-        def kernels(of: Callable, of_terms: Sequence[Callable], z: list, cost: int) -> list[_Kernel]:
+        def kernels(of: Callable, of_terms: Sequence[Callable], z: list, cost: int) -> list[Kernel]:
             return [
                 kernel(
                     partial(of, function),
@@ -225,7 +241,7 @@ class Density:
         return self._row_scores[term].each(z, tiles).reshape(len(z), -1, self.size)
 
     @staticmethod
-    def _total(prior: _Kernel, kernels: list[_Kernel], z: np.ndarray, data: Batch) -> list[np.ndarray]:
+    def _total(prior: Kernel, kernels: list[Kernel], z: np.ndarray, data: Batch) -> list[np.ndarray]:
         terms = [kernel.summed(z, tiles, data.index) for kernel, tiles in zip(kernels, data.terms, strict=True)]
         return [sum(each[1:], each[0]) for each in zip(prior.summed(z), *terms, strict=True)]
 

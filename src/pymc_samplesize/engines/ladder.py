@@ -6,17 +6,20 @@ import numpy as np
 
 from pymc_samplesize.engines.base import Choice, Engine, Trial
 from pymc_samplesize.engines.checks import unreliable
-from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.compiled import CompiledModel, GraphStore
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.engine import Careful, FineRidge, Lean, Quick, Ridge, SeveralModes, Thorough
 from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
 from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
-from pymc_samplesize.engines.nested.engine import Nested, NestedQuick, NestedRidge, NestedThorough
+from pymc_samplesize.engines.mixed.engine import Mixed, MixedQuick, MixedThorough
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.functions import ModelFunctions
 
 LADDER: list[type[Engine]] = [
+    MixedQuick,
+    Mixed,
+    MixedThorough,
     Lean,
     Quick,
     Careful,
@@ -24,10 +27,6 @@ LADDER: list[type[Engine]] = [
     Thorough,
     FineRidge,
     SeveralModes,
-    NestedQuick,
-    Nested,
-    NestedThorough,
-    NestedRidge,
     ShortChains,
     LongChains,
     PyMCEngine,
@@ -46,8 +45,8 @@ def rung(method: str) -> type[Engine]:
 class EngineLadder:
     """The engines of one model."""
 
-    def __init__(self, functions: ModelFunctions) -> None:
-        self.model = CompiledModel(functions)
+    def __init__(self, functions: ModelFunctions, store: GraphStore | None = None) -> None:
+        self.model = CompiledModel(functions, store)
 
     def __getitem__(self, method: str) -> Engine:
         return self.model.once(rung(method))
@@ -56,8 +55,6 @@ class EngineLadder:
         """The first engine that suits, from the one asked for or from ``least``, which failed checks called for."""
         first = least.method if least else trial.asked
         kinds = LADDER if first == "auto" else LADDER[LADDER.index(rung(first)) :]
-        if trial.groups_grow:
-            kinds = sorted(kinds, key=lambda kind: not kind.for_groups)
         resort = next((kind for kind in kinds if kind.last_resort and kind.name == trial.asked), None)
         try:
             for kind in kinds:

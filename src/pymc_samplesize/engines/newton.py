@@ -33,6 +33,9 @@ class Gaussians:
     def __getitem__(self, positions: np.ndarray) -> "Gaussians":
         return Gaussians(self.centre[positions], self.root[positions])
 
+    def __setitem__(self, positions: np.ndarray, other: "Gaussians") -> None:
+        self.centre[positions], self.root[positions] = other.centre, other.root
+
     @property
     def log_volume(self) -> np.ndarray:
         return np.linalg.slogdet(self.root)[1]

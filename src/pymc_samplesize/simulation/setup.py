@@ -10,6 +10,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from pymc_samplesize.data.batch import Batch
+from pymc_samplesize.engines.compiled import GraphStore
 from pymc_samplesize.engines.ladder import EngineLadder
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.design_prior import DesignPrior
@@ -40,6 +41,7 @@ class Shared:
     batch_size: int = 1
     memory: Memory = field(default_factory=Memory)
     ladders: LRUCache = field(default_factory=lambda: LRUCache(_MOST_MODELS))
+    store: GraphStore = field(default_factory=GraphStore)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -106,7 +108,9 @@ class Setup:
         return Setup(self.growth, self.prior_specs, self.simulator, self.shared)
 
     def ladder(self, model: SizedModel) -> EngineLadder:
-        return self._kept(self.shared.ladders, model.functions, lambda: EngineLadder(model.functions))
+        return self._kept(
+            self.shared.ladders, model.functions, lambda: EngineLadder(model.functions, self.shared.store)
+        )
 
     @cached_property
     def priors_agree(self) -> bool:

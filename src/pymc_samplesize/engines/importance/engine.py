@@ -136,7 +136,7 @@ class Ridge(ImportanceEngine):
     def suits(self, trial: Trial) -> str | None:
         """For one element it costs about as much as 512 points near the mode, and has far less noise."""
         is_small = len(self.target.labels) == 1 and self.model.functions.parameters.size <= tuning.MOST_LEAN_PARAMETERS
-        return _HEAVY if is_small and self._passes(trial, 48, tuning.LEAST_PASSING_NESTED) else None
+        return _HEAVY if is_small and self._passes(trial, 48, tuning.LEAST_PASSING_MIXED) else None
 
     def _passes(self, trial: Trial, count: int, share: float) -> bool:
         return self.serves() and trial.fits(self.method, count).ok.mean() >= share

@@ -38,7 +38,7 @@ CAREFUL = (Stage(32, limit=0, final=False), Stage(32, 0.15, 1.2), Stage(128, 0.3
 QUICK = (Stage(32, limit=1.0), *THOROUGH)
 LEAN = (Stage(16, limit=1.0), *THOROUGH)
 _PATIENT = (Stage(128, final=False), Stage(128, final=False), *THOROUGH)
-# For weights that are uneven in every study: with many parameters, or with the skewed scale of group effects.
+# For weights that are uneven in every study: with many parameters.
 MORE_POINTS = (Stage(128, limit=2.0), *THOROUGH)
 CLOSE_EACH = 0.06
 _MOST_PROBED = 3

@@ -71,6 +71,7 @@ def _add_to_prior(frozen: FrozenModel, parameters: Parameters) -> None:
         term = whole_term(parameters, group)
         [logp] = rebuild([term.logp], dict(zip(term.outcomes, map(pt.constant, term.template_outcomes), strict=True)))
         parameters.collected += parameters.in_terms_of_z([logp.sum()])
+        parameters.in_collected += parameters.names_in([logp])
         parameters.collected_values += term.values_per_row
 
 

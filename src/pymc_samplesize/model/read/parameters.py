@@ -1,6 +1,7 @@
 """The free variables as one unconstrained vector z, with the analysis prior on it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +19,21 @@ from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 type Values = dict[str, np.ndarray]
 
 
+def as_pieces(vector: Variable, variables: Sequence[Variable]) -> dict[Variable, Variable]:
+    """Each variable as its part of a vector that holds them end to end."""
+    pieces, start = {}, 0
+    for x in variables:
+        stop = start + math.prod(x.type.shape)
+        pieces[x] = (vector[start:stop].reshape(x.type.shape) if x.ndim else vector[start]).astype(x.dtype)
+        start = stop
+    return pieces
+
+
 class Parameters:
-    """Moves batches of parameter values between their own scale (theta) and z."""
+    """Moves batches of parameter values between their own scale (theta) and z.
+
+    ``values`` has an input for each variable's part of z, and ``factors`` the log prior's factors in terms of those.
+    """
 
     def __init__(self, frozen: FrozenModel) -> None:
         model = frozen.model
@@ -59,25 +73,26 @@ class Parameters:
         self.size = edges[-1]
         self.slices = dict(zip(self.names, map(slice, edges, edges[1:]), strict=False))
         self.z = pt.tensor("z", dtype="float64", shape=(self.size,))
-        pieces = {
-            model.rvs_to_values[rv]: (self.z[at].reshape(shape) if shape else self.z[at.start]).astype(
-                model.rvs_to_values[rv].dtype
-            )
-            for rv, at, shape in zip(frozen.free, self.slices.values(), shapes, strict=True)
+        self.values = {
+            name: pt.tensor(name, dtype=model.rvs_to_values[rv].dtype, shape=shape)
+            for name, rv, shape in zip(self.names, frozen.free, shapes, strict=True)
         }
+        stand_ins = {model.rvs_to_values[rv]: x for rv, x in zip(frozen.free, self.values.values(), strict=True)}
         with as_built(model.free_RVs):
             of_values = model.replace_rvs_by_values(frozen.free)
-        constrained = frozen.copy(of_values, pieces)
-        self._of_z = {
+        self._of_values = {
             variable: pt.specify_shape(value, variable.type.shape).astype(variable.type.dtype)
-            for variable, value in zip(self.theta.values(), constrained, strict=True)
+            for variable, value in zip(self.theta.values(), frozen.copy(of_values, stand_ins), strict=True)
         }
-        terms = frozen.copy(frozen.log_densities([*frozen.free, *frozen.potentials]), pieces)
-        self._prior_elements = dict(zip(self.names, terms, strict=False))
-        self._elements: dict[tuple[str, ...], BatchFormula] = {}
+        factors = frozen.copy(frozen.log_densities([*frozen.free, *frozen.potentials]), stand_ins)
+        self.factors = dict(zip([*self.names, *self.in_potentials], factors, strict=True))
+        pieces = as_pieces(self.z, list(self.values.values()))
+        self._of_z = dict(zip(self._of_values, rebuild(list(self._of_values.values()), pieces), strict=True))
+        terms = rebuild(factors, pieces)
         self._factors, self._prior_terms = terms, [term.sum() for term in terms]
         self._draw: dict[str, BatchFormula] = {}
         self.collected: list[Variable] = []
+        self.in_collected: list[str] = []
         self.collected_values = sum(frozen.observed_values(x).size for x in frozen.collected if x in model.observed_RVs)
 
     @property
@@ -91,6 +106,9 @@ class Parameters:
     def in_terms_of_z(self, outputs: list[Variable]) -> list[Variable]:
         return rebuild(outputs, self._of_z)
 
+    def in_terms_of_values(self, outputs: list[Variable]) -> list[Variable]:
+        return rebuild(outputs, self._of_values)
+
     @cached_property
     def log_prior(self) -> Variable:
         """The log density of z under the analysis prior, given any data already ``collected``."""
@@ -99,11 +117,11 @@ class Parameters:
     @property
     def written(self) -> list[Variable]:
         """The prior's factors as PyMC writes them, and the variables, in terms of z. They are quick to compare."""
-        return flatten([*self._factors, *self.collected, *self._of_z.values()])
+        return flatten([*self.written_factors, *self._of_z.values()])
 
-    def log_prior_factors(self) -> list[Variable]:
-        """Vectors whose entries add up to ``log_prior``."""
-        return stable_density([term.ravel().astype("float64") for term in (*self._factors, *self.collected)])
+    @property
+    def written_factors(self) -> list[Variable]:
+        return flatten([*self._factors, *self.collected])
 
     def categories(self, name: str) -> int | None:
         """How many values a Bernoulli or Categorical variable takes."""
@@ -126,13 +144,6 @@ class Parameters:
     def log_prior_terms(self, z: np.ndarray) -> Values:
         """Each free variable's log density given its parents, and then each Potential."""
         return dict(zip([*self.names, *self.in_potentials], self._terms(len(z), z), strict=True))
-
-    def log_prior_elements(self, z: np.ndarray, names: list[str]) -> np.ndarray:
-        """The log densities of these variables' independent elements, side by side."""
-        if (key := tuple(names)) not in self._elements:
-            flat = pt.concatenate([self._prior_elements[name].ravel() for name in names])
-            self._elements[key] = BatchFormula([self.z], stable_density([flat]))
-        return self._elements[key](len(z), z)[0]
 
     def forget_prior(self) -> None:
         """Drop what was worked out from the prior, after one of its hyperparameters has changed."""

@@ -69,7 +69,8 @@ class Target:
         self.name = ", ".join(self.labels) if len(self.labels) <= 3 else _each_of([name for name, _ in named])
         self.depends_on = parameters.names_in(pieces)
         self.elements = pt.concatenate(pieces)
-        [self.graph] = parameters.in_terms_of_z([pt.concatenate([*pieces, *self._denominators(pieces)])])
+        self.written = pt.concatenate([*pieces, *self._denominators(pieces)])
+        [self.graph] = parameters.in_terms_of_z([self.written])
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """Evaluate ``graph`` over the leading axes of z."""

@@ -61,6 +61,8 @@ class LikelihoodTerm:
         The template's covariates, one array for each of ``inputs``.
     origins : list of (Variable, int or None)
         The constant of the template that each column comes from, and the axis of its rows.
+    rvs, values : list of Variable
+        The distributions of a tile's observed variables, and their values in the same layout.
     written : Variable
         ``factors`` as PyMC writes them, which are quick to make and compare.
     has_open_range : bool
@@ -78,7 +80,8 @@ class LikelihoodTerm:
     ) -> None:
         self.parameters, self.observed, self.whole = parameters, observed, whole
         self.names = [each.name for each in observed]
-        self.tile = 1 if whole else TILE
+        # Each tile is handed every parameter, which must not cost more than its rows do.
+        self.tile = 1 if whole else max(TILE, 2 ** (parameters.size.bit_length() - 2))
         self.template_rows = 1 if whole else observed[0].values.shape[observed[0].axis]
         self.origins = list(axes.items())
         self.columns = [_rows_first(constant.data, axis) for constant, axis in self.origins]
@@ -94,11 +97,11 @@ class LikelihoodTerm:
         }
         rvs = [each.rv for each in observed]
         if whole:
-            self._rvs = rebuild(rvs, self._as_written)
+            self.rvs = rebuild(rvs, self._as_written)
         else:
-            self._rvs = resize(rvs, self._as_written, {self.template_rows: TILE}, observed[0].axis)
-        values = [self._as_written[each.stand_in] for each in observed]
-        [self.written] = flatten([_by_row(self._rvs, values, self._axes[0])])
+            self.rvs = resize(rvs, self._as_written, {self.template_rows: self.tile}, observed[0].axis)
+        self.values = [self._as_written[each.stand_in] for each in observed]
+        [self.written] = flatten([_by_row(self.rvs, self.values, self._axes[0])])
 
     @cached_property
     def factors(self) -> Variable:
@@ -131,7 +134,7 @@ class LikelihoodTerm:
 
     @property
     def censored(self) -> bool:
-        return isinstance(self._rvs[0].owner.op, CensoredRV)
+        return isinstance(self.rvs[0].owner.op, CensoredRV)
 
     def is_event(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Which rows of a censored variable lie strictly between their bounds."""
@@ -147,7 +150,7 @@ class LikelihoodTerm:
         [outcome, *others] = self.outcomes
         if self.whole or others or not self.censored or outcome.ndim > 1 or not outcome.dtype.startswith("float"):
             return None
-        dist, *bounds = self._rvs[0].owner.inputs
+        dist, *bounds = self.rvs[0].owner.inputs
         bounds = [pt.broadcast_to(x, (self.tile,)).astype("float64") for x in bounds]
         try:
             below = [pt.switch(pt.isinf(x), 1.0 * (x > 0), pt.exp(pm.logcdf(dist, x, warn_rvs=False))) for x in bounds]
@@ -162,7 +165,7 @@ class LikelihoodTerm:
     def is_normal(self) -> bool:
         """Whether a row's outcome is one Normal number."""
         [first, *others] = self.outcomes
-        return not (self.whole or others) and first.ndim == 1 and isinstance(self._rvs[0].owner.op, NormalRV)
+        return not (self.whole or others) and first.ndim == 1 and isinstance(self.rvs[0].owner.op, NormalRV)
 
     def mean_and_sd(self, theta: Values, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Of a Normal outcome, for a batch of tiles."""
@@ -171,7 +174,7 @@ class LikelihoodTerm:
 
     @cached_property
     def _mean_and_sd(self) -> BatchFormula:
-        node = self._rvs[0].owner
+        node = self.rvs[0].owner
         by_row = [pt.broadcast_to(x, (self.tile,)) for x in node.op.dist_params(node)]
         return BatchFormula([*self.parameters.theta.values(), *self.inputs], by_row)
 
@@ -191,14 +194,14 @@ class LikelihoodTerm:
 
     @cached_property
     def _event(self) -> BatchFormula:
-        _, lower, upper = self._rvs[0].owner.inputs
+        _, lower, upper = self.rvs[0].owner.inputs
         value = self._as_written[self.observed[0].stand_in]
         return BatchFormula(self._arguments, [(value > lower) & (value < upper)])
 
     @cached_property
     def _draw(self) -> BatchFormula:
         drawn: dict[Variable, Variable] = {}
-        for rv, outcome, axis in zip(self._rvs, self.outcomes, self._axes, strict=True):
+        for rv, outcome, axis in zip(self.rvs, self.outcomes, self._axes, strict=True):
             [draw] = rebuild([rv], drawn)
             rows = draw[None] if axis is None else pt.moveaxis(draw, axis, 0)
             drawn[outcome] = pt.specify_shape(rows, outcome.type.shape).astype(outcome.dtype)
@@ -317,13 +320,14 @@ class _Proof:
                 by_row = [_rows_first(y[0], each.axis) for y, each in zip(outcomes, observed, strict=True)]
                 self.cases.append((theta, by_row, expected))
         rows = shape_of(rvs[0])[observed[0].axis]
-        self.rows = rng.permutation(np.resize(rng.permutation(rows), 8 * TILE)).reshape(8, TILE)
+        self._order = rng.permutation(rows)
 
     def holds_for(self, term: LikelihoodTerm) -> bool:
-        inputs = [column[self.rows] for column in term.columns]
+        rows = np.random.default_rng(0).permutation(np.resize(self._order, 8 * term.tile)).reshape(8, -1)
+        inputs = [column[rows] for column in term.columns]
         for theta, outcomes, expected in self.cases:
-            tiled = {name: np.repeat(values, len(self.rows), axis=0) for name, values in theta.items()}
-            found = term.log_likelihood(tiled, inputs, [y[self.rows] for y in outcomes])
-            if not np.allclose(found, expected[self.rows], rtol=1e-7, atol=1e-9):
+            tiled = {name: np.repeat(values, len(rows), axis=0) for name, values in theta.items()}
+            found = term.log_likelihood(tiled, inputs, [y[rows] for y in outcomes])
+            if not np.allclose(found, expected[rows], rtol=1e-7, atol=1e-9):
                 return False
         return bool(self.cases)

@@ -1,0 +1,1 @@
+"""Integrates latent values out, and samples the few hyperparameters that are left."""

@@ -1,0 +1,158 @@
+"""Importance sampling of a mixed model's hyperparameters, with more points only where they are needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from pymc_samplesize import tuning
+from pymc_samplesize.engines.fits import FitJob, Fits
+from pymc_samplesize.engines.importance.points import normalised, standard_points
+from pymc_samplesize.engines.importance.sampler import NAME
+from pymc_samplesize.engines.mixed import summary
+from pymc_samplesize.engines.mixed.marginal import Integrated, Marginal
+from pymc_samplesize.engines.mixed.proposal import FAR_KNOTS, NEAR_KNOTS, Profiles, Proposal, along_axes, find_frames
+from pymc_samplesize.engines.mixed.rules import LEVELS
+from pymc_samplesize.engines.newton import Gaussians
+
+_MOST_VALUES = 2**21
+_CHEAP_DRAWS = 1024
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature."""
+
+    points: int
+    least: float
+    temper: float = 0.8
+    far: bool = False
+
+
+THOROUGH = (Stage(512, 60, 0.7, far=True), Stage(4096, 100, 0.35, far=True))
+DEEP = (Stage(4096, 200, 0.7, far=True), Stage(16384, 200, 0.35, far=True))
+MORE_POINTS = (Stage(128, 24), *THOROUGH)
+QUICK = (Stage(32, 8), *THOROUGH)
+
+
+class MixedSampler:
+    """For the data sets of one job, which share their covariates."""
+
+    def __init__(self, job: FitJob, marginal: Marginal) -> None:
+        self._job, self._marginal, self._model = job, marginal, marginal.layout.model
+        self._size, self._border = len(self._model.hyper_at), marginal.layout.pattern.border
+        precision = self._model.functions.parameters.prior_precision[self._model.hyper_at]
+        self._widest = np.divide(2, np.sqrt(precision), out=np.full(self._size, 1e30), where=precision > 0)
+        spread = np.minimum(self._widest / 2, 1) * min(1, 3 / np.sqrt(len(self._model.latent_at)))
+        self.frames = Gaussians(job.start[:, self._model.hyper_at], np.tile(np.diag(spread), (len(job), 1, 1)))
+        # Of the quadrature, while the posterior is sought and then while it is sampled.
+        self._rough, self.level = np.zeros((2, len(job)), int)
+
+    def _integrated(self, points: np.ndarray, at: np.ndarray, levels: np.ndarray, **arrays: np.ndarray) -> Integrated:
+        pieces = []
+        for level in np.unique(levels):
+            self._job.tick()
+            mine = levels == level
+            pieces.append(self._marginal(points[mine], at[mine], level, **{k: x[mine] for k, x in arrays.items()}))
+        back = np.argsort(np.argsort(levels, kind="stable"))
+        return Integrated(
+            *(np.concatenate(x)[back] for x in zip(*(vars(each).values() for each in pieces), strict=True))
+        )
+
+    def _around(self, points: np.ndarray, at: np.ndarray) -> Integrated:
+        """At points that lie around the first."""
+        for level in np.unique(self._rough[at]):
+            mine = self._rough[at] == level
+            self._marginal.move_to(points[mine, 0], at[mine], level)
+        return self._integrated(points, at, self._rough[at])
+
+    def _find(self, at: np.ndarray) -> np.ndarray:
+        return find_frames(lambda *given: self._around(*given).log_density, self.frames, at, self._widest)
+
+    def locate(self) -> np.ndarray:
+        """Find the posteriors and the quadrature that each needs. Return the data sets for which that worked."""
+        at = self._find(np.arange(len(self._job)))
+        units = self._marginal.layout.pattern.units
+        if self._marginal.is_gaussian or not units or not len(at):
+            return at
+        # The error of a rule grows with the scales, so it is judged above their mode.
+        points = self.frames.at(np.full((1, self._size), min(1, 2 / np.sqrt(max(self._size, 1)))))
+        pending, coarse = at, self._marginal(points[at], at, 0, by_unit=True).by_unit[:, 0]
+        for level in range(1, LEVELS):
+            fine = self._marginal(points[pending], pending, level, by_unit=True).by_unit[:, 0]
+            error = np.maximum(np.abs((fine - coarse).sum(axis=1)) / np.sqrt(units), (fine - coarse).std(axis=1) / 2)
+            self._rough[pending[~(error < 10 * tuning.QUADRATURE_TOLERANCE)]] = level
+            is_off = ~(error < tuning.QUADRATURE_TOLERANCE)
+            pending, coarse = pending[is_off], fine[is_off]
+            self.level[pending] = level
+            if not len(pending):
+                break
+        at = np.setdiff1d(at, pending[~(error[is_off] < 5 * tuning.QUADRATURE_TOLERANCE)])
+        again = at[self._rough[at] > 0]
+        return np.union1d(np.setdiff1d(at, again), self._find(again)) if len(again) else at
+
+    def fit(self, stages: Sequence[Stage]) -> Fits:
+        fits, pending = self._job.blank(NAME), self.locate()
+        elements = max(self._job.truth.shape[1], self._marginal.layout.targets)
+        for number, stage in enumerate(stages):
+            cost = len(pending) * stage.points * (self._border + elements * (40 + elements))
+            for at in filter(len, np.array_split(pending, 1 + cost // _MOST_VALUES)):
+                fits[at] = self._sample(at, stage, number)
+            if not number:
+                first = fits.roughness.copy()
+            hopeless = stage.far & (fits.ess[pending] < stage.least / 12)
+            pending = pending[~(fits.ok[pending] | hopeless)]
+        fits.roughness = np.nan_to_num(first, nan=np.inf)
+        return fits
+
+    def _sample(self, at: np.ndarray, stage: Stage, stream: int) -> Fits:
+        job, frames, size = self._job.take(at), self.frames[at], self._size
+        knots, is_exact = FAR_KNOTS if stage.far else NEAR_KNOTS, self._marginal.is_gaussian
+        axes = self._around(frames.at(along_axes(knots, size)), at)
+        is_lost = ~np.isfinite(axes.log_density[:, 0])
+        wide = (2 / ndtri(job.depth or 1e-4)) ** 2 * stage.temper / 0.7 if stage.far else None
+        proposal = Proposal(Profiles(knots, axes.log_density), stage.temper, wide)
+        normal = standard_points(job.keys, stream, stage.points, size + 1 + (0 if is_exact else self._border))
+        standard, log_proposal, profile = proposal(ndtr(normal[..., : size + 1]))
+        points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
+        if is_exact:
+            found = self._integrated(points, at, 0 * levels)
+            expected = found.log_density
+        else:
+            tilt = Profiles(knots, axes.tilt)(standard.clip(-3, 3))
+            found = self._integrated(points, at, levels, draws=normal[..., size + 1 :], tilt=tilt)
+            expected = found.laplace + Profiles(knots, axes.log_density - axes.laplace)(standard.clip(-3, 3))
+        is_finite = np.isfinite(found.log_density + found.mean.sum(axis=2) + found.covariance.sum(axis=(2, 3)))
+        # A point that could not be evaluated counts as having no weight, which must be what the profiles say too.
+        is_lost |= (normalised(profile - log_proposal)[0] * np.isnan(found.log_density)).sum(axis=1) > 0.02
+        (weights, total), (smooth, _) = (
+            normalised(np.where(is_finite, x - log_proposal, -1e300)) for x in (found.log_density, expected)
+        )
+        formula = self._model.target[1]
+        if not found.mean.size:
+            values = self._target(points, found.mean)
+            if stage.far:
+                fits = summary.of_draws(job, values, weights, 1 / (weights**2).sum(axis=1))
+            else:
+                more, log_density, height = proposal(ndtr(standard_points(job.keys, 9, _CHEAP_DRAWS, size + 1)))
+                cheap = self._target(frames.at(more), more[..., :0]), height - log_density
+                fits = summary.of_hyperparameters(job, values, weights, profile - log_proposal, cheap)
+        else:
+            mean, covariance, drawn = (
+                np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.covariance, found.drawn)
+            )
+            mixture = summary.Mixture(points, smooth, mean, covariance, None if is_exact else drawn, weights)
+            fits = summary.of_formula(job, mixture, self._target) if formula else summary.of_linear(job, mixture)
+        fits.ess, fits.log_evidence = 1 / (weights**2).sum(axis=1), total + frames.log_volume
+        fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
+        fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
+        fits.ok &= (fits.ess >= stage.least) & ~is_lost
+        return fits
+
+    def _target(self, points: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        formula, shape = self._model.target[1], predictors.shape[:-1]
+        assert formula
+        count = int(np.prod(shape))
+        flat = (np.broadcast_to(x, (*shape, x.shape[-1])).reshape(count, x.shape[-1]) for x in (points, predictors))
+        return formula(count, *flat)[0].reshape(*shape, -1)

@@ -1,1 +1,0 @@
-"""Integrates latent effects out before sampling the rest."""
