@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import kl
+from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.criteria import ACC, ALC, APVC, VPVC, WOC, Assurance, Precision, Statistic
 from pymc_samplesize.designs.closed_form import (
     BernoulliDesign,
@@ -32,6 +33,7 @@ __all__ = [
     "WOC",
     "Assurance",
     "Asymptotics",
+    "Attrition",
     "BernoulliDesign",
     "Check",
     "Coverage",

@@ -54,6 +54,8 @@ SETTLED_ROWS = 2**12  # Larger studies may share a pool of covariate tables, as 
 POOL_ERROR = 0.003  # A pool has enough tables for their luck to move u² by less than this, if time allows.
 MOST_DRAWN_ROWS = 2**25  # A larger table of covariates would not fit in memory.
 LARGEST_BUILT = 2**18  # A larger model is slow to build, so a search reuses these rows if they have settled.
+MOST_PARAMETERS = 60_000  # 10,000 groups with five effects each, which with their true values fit in 2 GB.
+MOST_GROUPED_ROWS = 10**6  # Groups that grow are simulated and fitted row by row.
 MOST_BUILT = 2**24  # A model with more rows would not fit in memory.
 
 # The screen, and the search.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_samplesize import arguments
+from pymc_samplesize.attrition import check_rates
+from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.data.batch import side_by_side
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.row_sampling import Sampling
@@ -34,9 +35,7 @@ class Dropout:
 
     def __init__(self, given: Any) -> None:
         self._given: Any = 0 if given is None else given
-        for rate in given.values() if isinstance(given, Mapping) else [self._given]:
-            if arguments.finite("dropout", rate):
-                arguments.share("dropout", rate)
+        check_rates("dropout", self._given)
 
     def kept(self, axes: Sequence[str]) -> dict[str, float]:
         is_by_arm = isinstance(self._given, Mapping)
@@ -88,13 +87,13 @@ class Arms:
         at = self.positions(n)
         return [column[at][None] for column in self.base.columns]  # type: ignore[union-attr]
 
-    def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
+    def seen(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         chances = np.array(list(self.kept.values()))
         if (chances == 1).all():
             return np.ones((1, n))
         if self._labels is not None:
             chances = pd.Series(self.kept)[self._labels].to_numpy()[self.positions(n)]
-        return (chances > rng.random((n, datasets)).T) * 1.0
+        return (chances > rng.random((n, len(seeds))).T) * 1.0
 
     def distinct(self, n: int) -> int:
         return sum(source.distinct(size) for source, size, _ in self._present(n))
@@ -165,7 +164,7 @@ class Trials(RowTable):
         return Trials(np.maximum(self.counts - earlier.counts, 0), self._columns_at, self.kept)
 
 
-type RowSource = RowTable | RowGenerator | Arms
+type RowSource = RowTable | RowGenerator | Arms | Leaving
 
 
 def in_arms(source: RowTable | RowGenerator, labels: np.ndarray | None, kept: Mapping[str, float]) -> RowSource:

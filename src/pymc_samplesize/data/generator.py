@@ -75,7 +75,7 @@ class RowGenerator:
         each = [self._draw(n, np.random.default_rng(seed)) for seed in seeds]
         return [np.stack(column) for column in zip(*each, strict=True)]
 
-    def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
+    def seen(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.ones((1, n))
 
     def between(self, start: int, end: int, looks: tuple[int, int]) -> "RowGenerator":

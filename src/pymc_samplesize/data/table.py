@@ -42,7 +42,7 @@ class RowTable:
         at = self.positions(n) if self.columns else slice(0)
         return [column[at][None] for column in self.columns]
 
-    def seen(self, n: int, datasets: int, rng: np.random.Generator) -> np.ndarray:
+    def seen(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """1 for each of those rows that is observed, and 0 for each that is lost."""
         return np.ones((1, n))
 

@@ -14,6 +14,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_samplesize import arguments
+from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.checking.verify import verify
 from pymc_samplesize.conjugate.families.base import Family
 from pymc_samplesize.designs.base import BaseDesign
@@ -65,7 +66,8 @@ class Design(BaseDesign):
         Selects elements of the target, by dim and label.
     grow : str or list of str, optional
         What n counts: a dim; a free variable with one element for each group; a ``pm.Data`` of counts;
-        ``"trials"``; or a list of observed variables, the others being ``collected`` or ``fixed``.
+        ``"trials"``; a list of grouping factors, which keep their proportion unless they have a cost; or a list of
+        observed variables, the others being ``collected`` or ``fixed``.
         By default all observed variables grow by rows, in their present proportion, and n counts the first.
         A scalar Binomial grows by trials.
     collected : list of str, optional
@@ -88,8 +90,9 @@ class Design(BaseDesign):
     arms : str or sequence, optional
         Which arm each row is in: a ``pm.Data`` or Bambi column, or one label for each row. Arms can then have
         their own ``dropout`` and ``cost``. Separate observed variables, and a Binomial's elements, are arms already.
-    dropout : float or dict, optional
-        The chance that a row or a trial is lost, at random: overall, or by arm. n then counts those enrolled.
+    dropout : float, dict or Attrition, optional
+        The chance that a row or a trial is lost, at random: overall, or by arm. With ``Attrition``, subjects
+        leave for good. n then counts those enrolled.
     engine : {"auto", "exact", "importance", "hmc", "pymc"}
         Where fits start. Those that fail their checks still go on to a stronger engine.
     random_seed : int or numpy.random.Generator, optional
@@ -133,7 +136,7 @@ class Design(BaseDesign):
         censoring: Any = None,
         simulator: Simulator | None = None,
         arms: Any = None,
-        dropout: float | Mapping[Any, float] | None = None,
+        dropout: float | Mapping[Any, float] | Attrition | None = None,
         engine: str = "auto",
         random_seed: arguments.Seed = None,
         progressbar: bool = True,
@@ -151,6 +154,7 @@ class Design(BaseDesign):
         if self._bambi is not None:
             bambi = BambiModel(model, with_covariates=covariates is not None)
             model, self._notes, grow, arms = bambi.model, [bambi.note], bambi.grow(grow), bambi.arms(arms, covariates)
+            dropout = bambi.dropout(dropout)
             covariates, priors = bambi.covariates(covariates), list(map(bambi.design_prior, priors))
         if not isinstance(model, pm.Model) and not callable(model):
             raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")

@@ -27,6 +27,7 @@ def make_plan(design: "BaseDesign", request: Request) -> Plan:
     solution = source.solution
     solver, criterion, findings = solution.solver, solution.criterion, solution.findings()
     notes = [*findings.pop("notes"), *design._notes]
+    groups = findings.pop("allocation", {})
     if not solution.is_met:
         notes.append(advice.over_budget(criterion, solution.detail("achieved")))
     ceiling = float(solver.ceiling(criterion).min()) if criterion.claim else np.nan
@@ -46,7 +47,7 @@ def make_plan(design: "BaseDesign", request: Request) -> Plan:
         n=solution.n,
         n_interval=solution.n_interval,
         unit=solver.unit,
-        allocation={} if request.cost is None else dict(solution.point),
+        allocation=groups if request.cost is None else dict(solution.point),
         cost=None if request.cost is None else solution.costing(solution.point),
         budget=request.budget,
         ceiling=None if np.isnan(ceiling) else ceiling,

@@ -55,7 +55,8 @@ class Plan:
     arms, completers : dict
         The number to enrol in each named arm, and with dropout, the number expected to complete.
     allocation, cost, budget
-        Under a cost: each size that it depends on, the total, and any budget.
+        Under a cost: each size that it depends on, the total, and any budget. ``allocation`` also counts the groups
+        of factors that grow together.
     expected_events : dict
         The expected number of rows that are not censored, for each censored variable.
     success_probability, success_se : float

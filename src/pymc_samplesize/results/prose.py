@@ -37,6 +37,10 @@ def _each(counts: Mapping[str, float]) -> str:
     return f"{sum(counts.values()):,.0f} in all ({each})" if len(counts) > 1 else each
 
 
+def _allocation(plan: "Plan") -> str:
+    return ", ".join(f"{name} = {size:,}" for name, size in plan.allocation.items())
+
+
 def with_error(chance: float, error: float) -> str:
     shown = "over 99.9%" if 0.9995 <= chance < 1 or (chance == 1 and error) else f"{chance:.1%}"
     return shown + (f" (standard error {error:.1%})" if error >= 0.0005 else "")
@@ -60,6 +64,8 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
         rows["Binding"] = f"{criterion!r} for {plan.binding_target}"
     if plan.growth:
         rows["Growth"] = plan.growth
+    if plan.allocation and plan.cost is None:
+        rows["Groups"] = _allocation(plan)
     if len(plan.sizes) > 1 or plan.n not in plan.sizes.values():
         rows["Sizes"] = _each(plan.sizes)
     if plan.arms:
@@ -67,8 +73,7 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
     if plan.completers:
         rows["Dropout"] = f"the sizes are numbers to enrol. Expect to complete: {_each(plan.completers)}"
     if plan.cost is not None:
-        each_size = ", ".join(f"{name} = {size:,}" for name, size in plan.allocation.items())
-        rows["Cost"] = f"{plan.cost:,.10g}{f' of {plan.budget:,.10g}' if plan.budget else ''}, for {each_size}"
+        rows["Cost"] = f"{plan.cost:,.10g}{f' of {plan.budget:,.10g}' if plan.budget else ''}, for {_allocation(plan)}"
     if plan.budget is not None:
         rows["Achieved"] = f"{criterion.figure} = {plan.achieved:.3g}, where the goal is {criterion.wanted:g}"
     if plan.expected_events:
@@ -139,6 +144,7 @@ def methods(plan: "Plan") -> str:
         f"True values were drawn from {priors}.",
         how,
         f"{result} n = {plan.n:,} {plan.unit}{error}.",
+        f"That is {_allocation(plan)}." * (len(plan.allocation) > 1),
         f"The sizes are {_each(plan.arms or plan.sizes)}."
         * (len(plan.arms or plan.sizes) > 1 or plan.n not in plan.sizes.values()),
         f"That allows for dropout at random, with these expected to complete: {_each(plan.completers)}."

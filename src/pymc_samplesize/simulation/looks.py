@@ -10,6 +10,7 @@ import numpy as np
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.data.arms import RowSource, Trials
+from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.data.batch import Batch, joined, of_rows
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
@@ -141,6 +142,7 @@ def _steps_of_term(setup: Setup, looks: list[SizedTerm]) -> list[SizedTerm]:
         if in_order and not isinstance(last.source, RowGenerator):
             source: RowSource = last.source.taken(np.arange(start, end))
         else:
+            assert not isinstance(last.source, Leaving)
             source = last.source.between(start, end, (looks[0].rows, last.rows))
         steps.append(dataclasses.replace(last, source=source, rows=end - start))
     return steps

@@ -60,7 +60,7 @@ class SimulatedSolution(Solution):
 
     def _along_one_axis(self, name: str, step: int, progress: Progress) -> tuple[list[SearchResult], int]:
         growth, request = self.solver.setup.growth, self._request
-        if not growth.proportional and not growth.rows_in_groups and len(growth.axes) > 1:
+        if not growth.proportional and not growth.local and len(growth.axes) > 1:
             example = ", ".join(f'"{name}": 1' for name in growth.axes)
             raise ValueError(f"The model function has several sizes. Say what each costs, as with cost={{{example}}}.")
         if request.budget is not None:
@@ -91,6 +91,7 @@ class SimulatedSolution(Solution):
                     int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
                 ],
                 "sizes": dict(model.sizes),
+                "allocation": dict(model.groups),
                 "growth": setup.growth.in_words,
                 "arms": {
                     name: x for name, (x, _) in enrolment.items() if len(enrolment) > 1 and name not in model.sizes

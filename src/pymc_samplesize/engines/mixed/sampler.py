@@ -33,7 +33,7 @@ class Stage:
 THOROUGH = (Stage(512, 60, 0.7, far=True), Stage(4096, 100, 0.35, far=True))
 DEEP = (Stage(4096, 200, 0.7, far=True), Stage(16384, 200, 0.35, far=True))
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
-QUICK = (Stage(32, 8), *THOROUGH)
+QUICK = (Stage(32, 8), *MORE_POINTS)
 
 
 class MixedSampler:

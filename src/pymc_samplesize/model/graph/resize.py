@@ -56,7 +56,7 @@ def resize(
     outputs: Sequence[Variable],
     replacements: Mapping[Variable, Variable],
     lengths: Mapping[int, int],
-    axis: int = 0,
+    axis: int | tuple[int, ...] = 0,
 ) -> list[Variable]:
     """Apply ``replacements``, and change each length in ``lengths``: along ``axis``, for a distribution.
 
@@ -65,7 +65,7 @@ def resize(
 
     def resized(shape: np.ndarray, is_size: bool) -> np.ndarray:
         entries = [
-            length if is_size and i != axis else lengths.get(length, length)
+            length if is_size and i not in np.atleast_1d(axis) else lengths.get(length, length)
             for i, length in enumerate(shape.ravel().tolist())
         ]
         return np.array(entries, dtype=shape.dtype).reshape(shape.shape)
@@ -106,7 +106,7 @@ def resize(
 
 
 def _with_new_inner_graph(
-    node: Apply, inputs: list[Variable], lengths: Mapping[int, int], axis: int
+    node: Apply, inputs: list[Variable], lengths: Mapping[int, int], axis: int | tuple[int, ...]
 ) -> Sequence[Variable]:
     op = node.op
     # Shapes cannot be worked out from the nodes of an inner graph, so copy them first.

@@ -4,19 +4,21 @@ import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import Dropout, in_arms
+from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.data.row_sampling import CountedRows
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError, SizeRefused, reraise_if_ours
 from pymc_samplesize.model.grow.growers import size_of
-from pymc_samplesize.model.grow.options import roles_in_words
+from pymc_samplesize.model.grow.options import loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -34,7 +36,6 @@ from pymc_samplesize.model.read.targets import Target, TargetSpec
 from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
 from pymc_samplesize.sizes import Point, Ray
 
-_MOST_PARAMETERS = 20_000
 _MOST_COUPLED_ROWS = 20_000
 
 
@@ -49,6 +50,8 @@ class FunctionGrowth:
         How those sizes follow from n.
     arms : callable, optional
         From the sizes and the frozen model to each row's arm.
+    visits : callable, optional
+        From the sizes to each row's subject and visit. ``dropout`` is then the chance of leaving before each.
     collected : dict
         The rows of each observed variable that a pilot has already given.
     in_hand, fixed : sequence of str
@@ -69,6 +72,7 @@ class FunctionGrowth:
         named_like: Target | None = None,
         arms: Callable[[Point, FrozenModel], np.ndarray] | None = None,
         dropout: Any = None,
+        visits: Callable[[Point], tuple[np.ndarray, np.ndarray]] | None = None,
         collected: Mapping[str, int] | None = None,
         as_observed: bool = False,
         in_hand: Sequence[str] = (),
@@ -76,7 +80,7 @@ class FunctionGrowth:
     ) -> None:
         self._build, self._target, self._coords, self._unit = build, target, coords, unit
         self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
-        self._arms, self._dropout = arms, Dropout(dropout)
+        self._arms, self._dropout, self._visits = arms, Dropout(dropout), visits
         self._known_functions: list[ModelFunctions] = []
         self._models, self._has_settled = lru_cache(maxsize=12)(self._read), cache(self._settles)
         self.notes: list[str] = []
@@ -84,7 +88,7 @@ class FunctionGrowth:
         self.axes: Mapping[str, float] = dict(ray.point)
         self.rows_in_groups: str | None = None
         self._in_hand, self._largest = in_hand, tuning.LARGEST_BUILT
-        self.in_words = "the model function builds each study"
+        self.in_words = "; ".join(["the model function builds each study", *loss_in_words(dropout)])
         self._follow(ray)
         if fixed is not None:
             self._check_roles(self._frozen.observed_named(fixed, "fixed"))
@@ -127,7 +131,9 @@ class FunctionGrowth:
         return other
 
     def _built(self, n: int) -> SizedModel:
-        return dataclasses.replace(self._models(tuple(self._ray.at(n).items())), n=n)
+        point = self._ray.at(n)
+        groups = point if self.local and len(self._ray.growing) > 1 else {}
+        return dataclasses.replace(self._models(tuple(point.items())), n=n, groups=groups)
 
     def at(self, n: int) -> SizedModel:
         self._refuse_if_too_large(n)
@@ -153,13 +159,19 @@ class FunctionGrowth:
         if n <= 10 * self.first.n:
             return
         small, large = self.first, self._built(2 * self.first.n)
-        steps = (n - small.n) / small.n
-        parameters = (large.functions.parameters.size - small.functions.parameters.size) * steps
-        coupled = (_coupled_values(large) - _coupled_values(small)) * steps
-        if parameters > _MOST_PARAMETERS or coupled > _MOST_COUPLED_ROWS:
-            raise SizeRefused(
-                f"At n = {n:,} the model would have more than {_MOST_PARAMETERS:,} parameters or dependent rows."
-            )
+
+        def at_n(measure: Callable[[SizedModel], int]) -> float:
+            """Crossed factors that grow together multiply their rows."""
+            power = len(small.groups) if measure(large) > 2.5 * measure(small) and small.groups else 1
+            return measure(small) + (measure(large) - measure(small)) * ((n / small.n) ** power - 1) / (2**power - 1)
+
+        parameters = at_n(lambda model: model.functions.parameters.size)
+        refuse_too_many(parameters, f"At n = {n:,} the model would have")
+        has_groups = parameters > small.functions.parameters.size
+        if at_n(partial(_coupled_values, has_groups=has_groups)) > _MOST_COUPLED_ROWS:
+            raise SizeRefused(f"At n = {n:,} the model would have more than {_MOST_COUPLED_ROWS:,} dependent rows.")
+        if has_groups and at_n(lambda model: sum(model.sizes.values())) > tuning.MOST_GROUPED_ROWS:
+            raise SizeRefused(f"At n = {n:,} the groups would have more than {tuning.MOST_GROUPED_ROWS:,} rows in all.")
 
     def _read(self, point: tuple[tuple[str, int], ...]) -> SizedModel:
         try:
@@ -197,17 +209,35 @@ class FunctionGrowth:
             for new, x in zip(terms, by_term, strict=True)
         ]
         kept = self._dropout.kept([name for names in axes for name in names])
-        sized = []
+        sized, visits = [], self._visits(dict(point)) if self._visits else None
         for term, new, arms, names in zip(functions.terms, terms, by_term, axes, strict=True):
+            table = RowTable(new.columns, new.template_rows)
+            if visits and len(visits[0]) not in (len(each.values) for each in new.observed):
+                sized.append(SizedTerm(term, table, new.template_rows))
+                continue
             if term.whole and min(kept[name] for name in names) < 1:
                 raise ModelError(
                     f"dropout needs independent rows, which '{term.names[0]}' does not have here. For trials, give "
                     "Design the model itself and not a function."
                 )
-            source = in_arms(RowTable(new.columns, new.template_rows), arms, {name: kept[name] for name in names})
+            source = in_arms(table, arms, {name: kept[name] for name in names})
+            if visits and not term.whole:
+                arms = np.full(new.template_rows, names[0]) if arms is None else arms
+                staying = pd.Series(kept)[arms].to_numpy()
+                source = Leaving(
+                    table, visits[0], arms if len(names) > 1 else np.full(len(arms), point[0][0]), staying ** visits[1]
+                )
             sized.append(SizedTerm(term, source, new.template_rows))
         return SizedModel(
             0, functions, sized, {each.name: size_of(each) - self._collected.get(each.name, 0) for each in observed}
+        )
+
+
+def refuse_too_many(parameters: float, subject: str) -> None:
+    if parameters > tuning.MOST_PARAMETERS:
+        raise SizeRefused(
+            f"{subject} about {parameters:,.0f} parameters and latent values, and the limit is "
+            f"{tuning.MOST_PARAMETERS:,}."
         )
 
 
@@ -237,8 +267,10 @@ def _columns(sized: SizedTerm) -> list[np.ndarray]:
     return [x[0] for x in sized.source.rows(sized.rows, np.zeros(1, int), np.random.default_rng(0))]
 
 
-def _coupled_values(model: SizedModel) -> int:
-    return sum(y.size for sized in model.terms if sized.term.whole for y in sized.term.template_outcomes)
+def _coupled_values(model: SizedModel, has_groups: bool) -> int:
+    """Rows that each have latent values of their own cannot be cut into tiles, but are still independent."""
+    whole = [x for sized in model.terms if sized.term.whole for x in sized.term.observed]
+    return sum(x.values.size for x in whole if not (has_groups and x.batch_shape))
 
 
 def _settled(small: SizedTerm, large: SizedTerm) -> bool:

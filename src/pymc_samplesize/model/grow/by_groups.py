@@ -1,7 +1,10 @@
 """Grows a hierarchical model by whole groups: each new one gets new effects and brings its rows along."""
 
+import itertools
 import warnings
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,14 +13,19 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
-from pymc_samplesize.data.row_sampling import as_matrix, row_codes
-from pymc_samplesize.data.table import RowTable
+from pymc_samplesize.attrition import Attrition
+from pymc_samplesize.data.attrition import visit_numbers
+from pymc_samplesize.data.nesting import Axis, Copies
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import Formula, fold
 from pymc_samplesize.model.graph.tools import is_array
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
+from pymc_samplesize.model.grow.group_copies import GroupCopier
+from pymc_samplesize.model.grow.options import GrowthOptions
+from pymc_samplesize.model.grow.visits import in_long_form, times_of
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
+from pymc_samplesize.model.read.groupings import Groupings
 from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.observed import read_observed
 from pymc_samplesize.model.read.parameters import Parameters
@@ -40,17 +48,18 @@ def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> di
     return latent.along(grow)
 
 
-class _Chosen(NamedTuple):
-    """The template's group behind each of a study's, and the rows that each new one has, if not its own."""
-
-    groups: np.ndarray
-    size: int | None = None
-
-
 class GroupBuilder:
-    """Builds the model with any number of groups, once it has shown that it can rebuild the template.
+    """Builds the model with any numbers of groups, once it has shown that it can rebuild the template.
 
-    After a pilot, the model's own groups come first, as they are.
+    ``factors`` gives, by name, the variables along each grouping that grows. One that is nested in the first does not
+    grow of itself: it is then what the size of a group counts. After a pilot, the model's own groups come first.
+
+    Attributes
+    ----------
+    groups : dict
+        The template's number of each factor's groups.
+    local : list of str
+        The variables that grow.
     """
 
     def __init__(
@@ -58,120 +67,110 @@ class GroupBuilder:
         frozen: FrozenModel,
         parameters: Parameters,
         target: Target,
-        local: dict[str, int],
-        after_pilot: bool = False,
+        factors: Mapping[str, Mapping[str, int]],
+        options: GrowthOptions,
     ) -> None:
-        self._frozen, self._parameters, self._local = frozen, parameters, local
-        self.groups = next(parameters.shapes[name][axis] for name, axis in local.items())
+        self._frozen, self._parameters, self._target = frozen, parameters, target.elements
         self._observed, _ = read_observed(frozen)
         self._priors = dict(zip(parameters.names, fold(list(parameters.priors.values()))[0], strict=True))
-        self._target = target.elements
         self._potentials = fold([frozen.factor(x) for x in frozen.potentials])[0]
-        rvs = [each.rv for each in self._observed]
-        if shared := [x for x in frozen.collected if set(parameters.in_potentials[x.name]) & set(local)]:
+        lengths = {name: next(parameters.shapes[x][at] for x, at in local.items()) for name, local in factors.items()}
+        columns = self._to_long_form(next(iter(lengths.values()))) if isinstance(options.dropout, Attrition) else None
+        graphs = [*(each.rv for each in self._observed), *self._priors.values(), self._target]
+        self._inner = _nested_factor(parameters, graphs, factors)
+        self.groups = {name: length for name, length in lengths.items() if name != self._inner}
+        self._groupings = groupings = Groupings(parameters, graphs, [factors[name] for name in self.groups])
+        self.local = [name for name in parameters.names if name in groupings.variables]
+        if shared := [x for x in frozen.collected if set(parameters.in_potentials[x.name]) & set(self.local)]:
             raise ModelError(
                 f"'{shared[0].name}' is collected, but depends on the groups that grow. Give the groups in hand "
                 "effects of their own, or use Design.from_pilot to add groups to those that the model holds."
             )
-        self._members = LatentStructure(parameters, rvs).memberships(list(local), self.groups)
-        self._constants = value_constants([*rvs, *(self._priors[name] for name in local), self._target])
-        self._table = self._describe_groups()
-        self._own = np.arange(self.groups * after_pilot)
-        self._within: dict[int, RowTable] = {}
+        grown = [*(each.rv for each in self._observed), *(self._priors[name] for name in self.local), self._target]
+        constants = {x: groupings.along(x.data.shape, x) for x in value_constants(grown)}
+        self._constants = {x: axes for x, axes in constants.items() if axes}
+        self._copier = GroupCopier(groupings, self._constants, options.after_pilot)
+        self._copies = lru_cache(maxsize=2)(self._study)
+        outcomes = [groupings.along(each.values.shape).get(0) for each in self._observed]
+        self._rows = max((x for x in outcomes if x and x.parents), key=lambda x: x.length, default=None)
+        self._within = self._rows if len(groupings.roots) == 1 and len(groupings.axes) == 2 else None
+        if self._inner:
+            name, at = next(iter(factors[self._inner].items()))
+            self._within = groupings.variables[name][at]
+        self._visits = (
+            self._visit_numbers(options.dropout.time, columns) if isinstance(options.dropout, Attrition) else None
+        )
         with warnings.catch_warnings(action="ignore"):
             self._prove()
 
     def __call__(self, point: Point) -> pm.Model:
-        return self._build(self._chosen(point))
+        return self._build(self._copies(tuple(point.items())))
 
-    def _chosen(self, point: Point) -> _Chosen:
-        new = self._table.arrivals(next(iter(point.values())))
-        return _Chosen(np.r_[self._own, new], point.get(GROUP_SIZE) if len(point) > 1 else None)
+    def _study(self, sizes: tuple[tuple[str, int], ...]) -> Copies:
+        point = dict(sizes)
+        size = point.get(GROUP_SIZE) if GROUP_SIZE not in self.groups else None
+        return self._copier.study([point[name] for name in self.groups], self._within, size)
 
     def for_each_row(self, values: np.ndarray, point: Point) -> np.ndarray:
-        """The values of the template's rows, for the rows of a study."""
-        return self._taken(values, self._chosen(point))
+        """The values of the template's rows, or of their groups, for the rows of a study."""
+        axis = self._groupings.along(values.shape).get(0)
+        if self._rows and axis in self._rows.parents and not any(len(x.values) == len(values) for x in self._observed):
+            values = values[self._rows.parents[axis]]
+        return self._taken(values, self._copies(tuple(point.items())))
+
+    def visits(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The subject and the visit of each of a study's rows."""
+        assert self._rows and self._visits is not None
+        copies = self._copies(tuple(point.items()))
+        return copies.groups(self._rows, self._groupings.roots[0]), self._visits[copies.entries(self._rows)]
 
     @property
     def rows(self) -> tuple[str, float] | None:
-        """The observed variable whose rows the groups share out, and their mean number, if that can be changed."""
-        lengths = {len(members) for members in self._members.values()} - {self.groups}
-        names = [each.name for each in self._observed if each.values.shape[:1] == tuple(lengths)]
-        return (names[0], lengths.pop() / self.groups) if len(lengths) == 1 and names else None
+        """What the groups share out, and how many each has on average, if that can be changed."""
+        if self._within is None or (self._visits is not None and not self._inner):
+            return None
+        name = self._inner or next(x.name for x in self._observed if x.values.shape[:1] == (self._within.length,))
+        return name, self._within.length / self._groupings.roots[0].length
 
     @property
     def held(self) -> list[str]:
-        return [each.name for each in self._observed if self._growing_axis(each.values.shape) is None]
+        return [each.name for each in self._observed if not self._groupings.along(each.values.shape)]
 
     def collected(self) -> dict[str, np.ndarray]:
         """The pilot's observed values, which come first in every study."""
-        return {each.name: self._taken(each.values, _Chosen(self._own)) for each in self._observed if len(self._own)}
+        return {each.name: each.values for each in self._observed if any(self._copier.own.values())}
 
-    def _rows_of(self, length: int) -> np.ndarray | None:
-        """The group of each entry along an axis of this length, if it grows."""
-        by_length = {len(members): members for members in self._members.values()}
-        return by_length.get(length, np.arange(length) if length == self.groups else None)
+    def _to_long_form(self, subjects: int) -> np.ndarray | None:
+        """Gives each row's visit, if the outcomes were a table."""
+        columns = None
+        for i, each in enumerate(self._observed):
+            if each.values.ndim > 1 and subjects in each.values.shape:
+                self._observed[i], columns = in_long_form(each, subjects)
+        return columns
 
-    def _growing_axis(self, shape: tuple[int, ...]) -> int | None:
-        return next((axis for axis, length in enumerate(shape) if self._rows_of(length) is not None), None)
+    def _visit_numbers(self, time: Any, columns: np.ndarray | None) -> np.ndarray:
+        if self._rows is None or self._groupings.roots[0] not in self._rows.parents:
+            raise ModelError(f"Attrition needs several rows for each group of {next(iter(self.groups))!r}.")
+        times = times_of(self._frozen, self._observed, time, self._rows.length) if columns is None else columns
+        return visit_numbers(times, self._rows.parents[self._groupings.roots[0]])
 
-    def _describe_groups(self) -> RowTable:
-        """Features of each group whose shares must be kept: its size, its mean covariates, and its pattern.
+    def _taken(self, array: np.ndarray, copies: Copies, axes: Mapping[int, Axis] | None = None) -> np.ndarray:
+        for at, axis in (self._groupings.along(array.shape) if axes is None else axes).items():
+            array = array.take(copies.entries(axis), at)
+        return array
 
-        The pattern tells counterbalanced lists apart, which have the same means. No two groups count as equal, so a
-        study as large as the model has just the model's groups.
-        """
-        columns = [np.bincount(members, minlength=self.groups) for members in self._members.values()]
-        by_length: dict[int, list[np.ndarray]] = {}
-        for constant in self._constants:
-            if constant not in self._members and (axis := self._growing_axis(constant.data.shape)) is not None:
-                length = constant.data.shape[axis]
-                by_length.setdefault(length, []).append(as_matrix([np.moveaxis(constant.data, axis, 0)], length))
-        for length, blocks in by_length.items():
-            rows, members = np.concatenate(blocks, axis=1), np.asarray(self._rows_of(length))
-            sizes = np.bincount(members, minlength=self.groups).clip(1)
-            columns += [(np.bincount(members, x, self.groups) / sizes).round(9) for x in rows.T]
-            # A column that numbers something within the groups, such as classes in schools, is no part of a pattern.
-            shared = rows[:, [len(np.unique(x)) <= max(2 * sizes.max(), 12) for x in rows.T]]
-            marks = np.random.default_rng(0).integers(2**20, size=length)[row_codes(shared)]
-            columns.append(np.unique(np.bincount(members, marks, self.groups), return_inverse=True)[1])
-        return RowTable(columns, self.groups, all_distinct=True)
-
-    def _entries(self, length: int, chosen: _Chosen) -> tuple[np.ndarray, np.ndarray]:
-        """The template's entries that the chosen groups bring, and the new group of each."""
-        members = self._rows_of(length)
-        each = [np.flatnonzero(members == group) for group in chosen.groups]
-        if chosen.size and length != self.groups:
-            for i in range(len(self._own), len(each)):
-                each[i] = self._resized(int(chosen.groups[i]), each[i], length, chosen.size)
-        return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
-
-    def _resized(self, group: int, rows: np.ndarray, length: int, size: int) -> np.ndarray:
-        """A group's rows, reused evenly."""
-        if len(rows) and group not in self._within:
-            columns = [
-                np.moveaxis(x.data, x.data.shape.index(length), 0)[rows]
-                for x in self._constants
-                if length in x.data.shape
-            ]
-            self._within[group] = RowTable(columns, len(rows))
-        return rows[self._within[group].positions(size)] if len(rows) else rows
-
-    def _taken(self, array: np.ndarray, chosen: _Chosen, axis: int | None = None) -> np.ndarray:
-        axis = self._growing_axis(array.shape) if axis is None else axis
-        return array if axis is None else array.take(self._entries(array.shape[axis], chosen)[0], axis)
-
-    def _build(self, chosen: _Chosen) -> pm.Model:
-        lengths = {
-            length: len(self._entries(length, chosen)[0]) for length in (self.groups, *map(len, self._members.values()))
-        }
-        new: dict[Variable, Variable] = {}
-        for constant in self._constants:
-            if constant in self._members:
-                groups = self._entries(constant.data.size, chosen)[1]
+    def _build(self, copies: Copies) -> pm.Model:
+        groupings, new = self._groupings, dict[Variable, Variable]()
+        for constant, axes in self._constants.items():
+            if constant in groupings.indices:
+                groups = copies.groups(*groupings.indices[constant])
                 new[constant] = pt.constant(groups.reshape([-1 if x > 1 else 1 for x in constant.data.shape]))
-            elif self._growing_axis(constant.data.shape) is not None:
-                new[constant] = pt.constant(self._taken(constant.data, chosen))
+            else:
+                new[constant] = pt.constant(self._taken(constant.data, copies, axes))
+
+        def lengths(own: Mapping[int, Axis]) -> dict[int, int]:
+            return {axis.length: len(copies.entries(axis)) for axis in (*reversed(groupings.axes), *own.values())}
+
         graphs = [*self._priors.values(), *(each.rv for each in self._observed)]
         streams = {
             x: pt.random.shared_rng(seed=0)
@@ -181,17 +180,17 @@ class GroupBuilder:
         known = dict(streams)
         with pm.Model(model=None) as model:
             for name, prior in self._priors.items():
-                if name in self._local:
+                if axes := groupings.variables.get(name, {}):
                     # A multivariate prior, such as ZeroSumNormal, holds its length as a parameter.
                     counts = {
-                        x: pt.constant(np.full_like(x.data, len(chosen.groups), dtype="int64"))
-                        for x in prior.owner.inputs
+                        x: pt.constant([len(copies.entries(axis))], dtype="int64")
+                        for x, axis in itertools.product(prior.owner.inputs, axes.values())
                         if is_array(x)
                         and x.dtype.startswith("int")
                         and prior.owner.op.ndim_supp
-                        and x.data.tolist() == [self.groups]
+                        and x.data.tolist() == [axis.length]
                     }
-                    [rv] = resize([prior], new | known | counts, lengths, self._local[name])
+                    [rv] = resize([prior], new | known | counts, lengths(axes), tuple(axes))
                 else:
                     [rv] = resize([prior], known, {})
                 transform = self._frozen.model.rvs_to_transforms[self._frozen.model[name]]
@@ -199,33 +198,31 @@ class GroupBuilder:
                 options = {"default_transform": transform} if is_custom else {}
                 known[self._parameters.theta[name]] = model.register_rv(rv, name, **options)
             for each in self._observed:
-                axis = self._growing_axis(each.values.shape)
-                [rv] = resize(
-                    [each.rv],
-                    known if axis is None else new | known,
-                    {} if axis is None else lengths,
-                    axis or 0,
+                axes = groupings.along(each.values.shape)
+                [rv] = (
+                    resize([each.rv], new | known, lengths(axes), tuple(axes)) if axes else resize([each.rv], known, {})
                 )
-                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, chosen))
+                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, copies))
             for potential, graph in zip(self._frozen.potentials, self._potentials, strict=True):
                 pm.Potential(
-                    potential.name, resize([graph], known, {} if potential in self._frozen.collected else lengths)[0]
+                    potential.name,
+                    resize([graph], known, {} if potential in self._frozen.collected else lengths({}))[0],
                 )
-            pm.Deterministic(TARGET, resize([self._target], new | known, lengths)[0])
+            pm.Deterministic(TARGET, resize([self._target], new | known, lengths({}))[0])
         return model
 
     def _prove(self) -> None:
         """With its groups shuffled, the model must keep its density and its target. It must also grow."""
-        order = np.random.default_rng(0).permutation(self.groups)
-        order = np.roll(order, 1) if (order == np.arange(self.groups)).all() else order
+        orders = [np.random.default_rng(i).permutation(length) for i, length in enumerate(self.groups.values())]
+        copies = self._copier.of([np.roll(x, 1) if (np.diff(x) > 0).all() else x for x in orders])
         theta = {name: values[2] for name, values in self._parameters.probes.items()}
-        shuffled = theta | {name: theta[name].take(order, axis) for name, axis in self._local.items()}
+        shuffled = theta | {name: self._taken(theta[name], copies, x) for name, x in self._groupings.variables.items()}
         try:
             density, target = _evaluate(self._frozen, theta, self._target)
-            model = self._build(_Chosen(order))
+            model = self._build(copies)
             frozen = FrozenModel(model)
             new_density, new_target = _evaluate(frozen, shuffled, frozen.copy([model[TARGET]])[0])
-            self({"groups": self.groups + 3}).logp()
+            self({name: length + 3 + i for i, (name, length) in enumerate(self.groups.items())}).logp()
         # A wrong guess can fail anywhere in PyTensor or PyMC.
         except Exception as error:
             reraise_if_ours(error)
@@ -236,42 +233,50 @@ class GroupBuilder:
             raise self._refusal()
         if not np.allclose(target, new_target, rtol=1e-8):
             raise ModelError(
-                f"The target depends on particular elements of {listed(list(self._local))}, whose groups are the "
+                f"The target depends on particular elements of {listed(self.local)}, whose groups are the "
                 "ones being added. Choose a target that all groups share, or grow the rows of the present groups."
             )
 
     def _reproduces_design(self) -> bool:
         """At twice its own size, the grown model must have the likelihood of two copies of the template.
 
-        All groups get the same effects for this, so that it does not matter which is which.
+        Each copy of a group gets that group's effects for this.
         """
         probe = {name: values[2] for name, values in self._parameters.probes.items()}
+        copies = self._copier.of(self._copier.arrivals([2 * length for length in self.groups.values()]))
+        copied = probe | {name: self._taken(probe[name], copies, x) for name, x in self._groupings.variables.items()}
 
-        def log_likelihood(frozen: FrozenModel, groups: int) -> float:
-            theta = probe | {name: probe[name].take(np.zeros(groups, int), axis) for name, axis in self._local.items()}
+        def log_likelihoods(frozen: FrozenModel, theta: dict[str, np.ndarray]) -> np.ndarray:
             observed = read_observed(frozen, as_written=True)[0]
-            terms = [
-                pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed if each.name not in self.held
-            ]
-            formula = Formula(
-                [*frozen.theta.values(), *(each.stand_in for each in observed)], stable_density([pt.add(*terms, 0.0)])
-            )
-            return float(formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))[0])
+            terms = [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
+            formula = Formula([*frozen.theta.values(), *(each.stand_in for each in observed)], stable_density(terms))
+            found = formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))
+            return np.array([x / each.values.size for x, each in zip(found, observed, strict=True)])
 
-        twice = self._build(_Chosen(self._table.arrivals(2 * self.groups)))
-        return bool(
-            np.isclose(
-                log_likelihood(FrozenModel(twice), 2 * self.groups),
-                2 * log_likelihood(self._frozen, self.groups),
-                rtol=1e-8,
-            )
-        )
+        twice = FrozenModel(self._build(copies))
+        return np.allclose(log_likelihoods(twice, copied), log_likelihoods(self._frozen, probe), rtol=1e-8)
 
     def _refusal(self) -> ModelError:
         return ModelError(
-            f"The groups of {listed(list(self._local))} could not be shown to be exchangeable, each with rows of "
+            f"The groups of {listed(self.local)} could not be shown to be exchangeable, each with rows of "
             f"its own, so they cannot be reused for a larger study. {FUNCTION_FORM}"
         )
+
+
+def _nested_factor(
+    parameters: Parameters, graphs: Sequence[Variable], factors: Mapping[str, Mapping[str, int]]
+) -> str | None:
+    """The factor that lies within the first, if any."""
+    names = list(factors)
+    for outer, inner in itertools.permutations(names, 2):
+        if set(factors[inner]) <= set(Groupings(parameters, graphs, [factors[outer]]).variables):
+            if [outer, inner] != names:
+                raise ModelError(
+                    f"{inner!r} is nested in {outer!r}, and grows with it. Pass grow={[outer, inner]!r}, in that order "
+                    "and with nothing else, to choose both under a cost."
+                )
+            return inner
+    return None
 
 
 def _evaluate(frozen: FrozenModel, theta: dict[str, np.ndarray], target: Variable) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from pymc_samplesize.model.graph.tools import among, is_array
 from pymc_samplesize.model.grow.censoring import Censoring
 from pymc_samplesize.model.grow.covariates import ColumnMap, first_that_works, given_data
 from pymc_samplesize.model.grow.growers import Counts, Held, Rows
-from pymc_samplesize.model.grow.options import GrowthOptions, roles_in_words
+from pymc_samplesize.model.grow.options import GrowthOptions, loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -98,7 +98,7 @@ class TemplateGrowth:
         refuse_unexplained([name for name in held if name in self._fixed or not after_pilot], self._fixed)
         self._growers = [x for x in self._growers if x in growing or set(x.term.names) & set(self._fixed)]
         self.is_steady = not (callable(covariates) or self._drawn_bounds)
-        self.in_words = self._in_words(growing)
+        self.in_words = "; ".join([self._in_words(growing), *loss_in_words(options.dropout)])
         self._size = sum(growing[0].axes.values())
         self._ray: Ray | None = None
         self.functions = ModelFunctions(parameters, target, [grower.term for grower in self._growers])

@@ -1,6 +1,7 @@
 """Picks the way in which a model grows."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.data.arms import arm_labels
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.tools import rebuild
-from pymc_samplesize.model.grow.by_function import FunctionGrowth
+from pymc_samplesize.model.grow.by_function import FunctionGrowth, refuse_too_many
 from pymc_samplesize.model.grow.by_groups import TARGET, GroupBuilder, local_axes
 from pymc_samplesize.model.grow.by_rows import TemplateGrowth
-from pymc_samplesize.model.grow.options import GrowthOptions, roles_in_words
+from pymc_samplesize.model.grow.options import GrowthOptions, loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -28,6 +30,7 @@ from pymc_samplesize.wording import listed
 
 # The size at which a function is first built, if it takes one size and if it takes several.
 _FIRST, _FIRST_OF_SEVERAL = 120, 16
+_MOST_FIRST_GROUPS = 200
 
 
 def growth_of(
@@ -42,13 +45,20 @@ def growth_of(
     grow, rows = options.grow, {"covariates": options.covariates, "censoring": options.censoring}
     if not isinstance(model, pm.Model):
         _refuse_options(rows | {"grow": grow}, "A function of n builds each study itself, so put it there")
+        _refuse_attrition(options)
         return _by_function(model, target, coords, options), {}
     frozen = FrozenModel(model, live, options.collected)
     check_model(frozen)
+    refuse_too_many(sum(math.prod(x.type.shape) for x in frozen.theta.values()), "The model has")
     parameters = Parameters(frozen)
     wanted = Target(frozen, parameters, target, coords)
     latent = LatentStructure(parameters, [])
-    if not (local := local_axes(frozen, latent, grow)):
+    names = list(grow) if isinstance(grow, list | tuple) else [grow]
+    factors = {_factor_name(name, frozen): local_axes(frozen, latent, name) for name in names}
+    if any(factors.values()) and (others := [name for name, local in factors.items() if not local]):
+        raise ModelError(f"grow={grow!r} names groups, but no free variable lies along {listed(others)}.")
+    if not any(factors.values()):
+        _refuse_attrition(options)
         try:
             if options.after_pilot:
                 _add_to_prior(frozen, parameters)
@@ -59,10 +69,22 @@ def growth_of(
             local = latent.of_length(shape[0]) if shape else {}
             if grow is not None or not local:
                 raise
+            factors = dict.fromkeys(factors, local)
     _refuse_options(rows, "New groups reuse the model's own rows. Give Design a function of n instead")
-    return _by_groups(
-        frozen, GroupBuilder(frozen, parameters, wanted, local, options.after_pilot), wanted, list(local), options
-    )
+    return _by_groups(frozen, GroupBuilder(frozen, parameters, wanted, factors, options), wanted, options)
+
+
+def _factor_name(grow: Any, frozen: FrozenModel) -> str:
+    return str(getattr(grow, "name", grow) or frozen.observed[0].name).removesuffix("__factor_dim")
+
+
+def _refuse_attrition(options: GrowthOptions) -> None:
+    if isinstance(options.dropout, Attrition):
+        raise ModelError(
+            "Attrition needs to know each row's subject. Give Design the model itself, with an effect for each "
+            "subject, "
+            'and name their dim or Bambi column, as in grow="subject".'
+        )
 
 
 def _add_to_prior(frozen: FrozenModel, parameters: Parameters) -> None:
@@ -103,10 +125,14 @@ def _by_function(function: Any, target: TargetSpec, coords: Any, options: Growth
 
 
 def _by_groups(
-    frozen: FrozenModel, builder: GroupBuilder, wanted: Target, local: list[str], options: GrowthOptions
+    frozen: FrozenModel, builder: GroupBuilder, wanted: Target, options: GrowthOptions
 ) -> tuple[Growth, dict[str, np.ndarray]]:
     observed, arms, collected = frozen.observed[0].name, options.arms, builder.collected()
-    name = (options.grow or observed).removesuffix("__factor_dim")
+    (name, groups), local = next(iter(builder.groups.items())), builder.local
+    # The search starts small, as a large model is slow to look at.
+    share = min(1, (_MOST_FIRST_GROUPS if options.grow else 60) / groups)
+    point = tuple((each, max(1, round(share * count))) for each, count in builder.groups.items())
+    attrition = options.dropout if isinstance(options.dropout, Attrition) else None
     if isinstance(arms, str) and arms not in frozen.data:
         raise ModelError(
             f"arms={arms!r} is not among {list(frozen.data)}. Name a pm.Data, or give a label for each row."
@@ -119,20 +145,22 @@ def _by_groups(
         labels = arm_labels(frozen.data[arms].data, arms) if isinstance(arms, str) else arm_labels(arms)
     growth = FunctionGrowth(
         builder,
-        Ray(((name, builder.groups if options.grow else min(builder.groups, 60)),), (name,), (name,)),
+        Ray(point, tuple(builder.groups), (name,)),
         TARGET,
         None,
         unit="more " * options.after_pilot + (f"groups ({name})" if options.grow else f"rows of {observed}"),
         local=local,
         named_like=wanted,
         arms=None if labels is None else lambda point, _: builder.for_each_row(labels, point),
-        dropout=options.dropout,
+        dropout=attrition.rate if attrition else options.dropout,
+        visits=builder.visits if attrition else None,
         in_hand=[each.name for each in frozen.collected],
         collected={key: len(np.atleast_1d(values)) for key, values in collected.items()},
     )
     kind = "groups" if options.grow else "rows"
-    words = f"the model's {builder.groups:,} {kind} are reused, each time with new values of {listed(local)}"
-    growth.in_words = "; ".join([words, *roles_in_words(frozen, fixed)])
+    counts = " and ".join(f"{x:,} {kind}{f' of {each}' * (len(point) > 1)}" for each, x in builder.groups.items())
+    words = f"the model's {counts} are reused, each time with new values of {listed(local)}"
+    growth.in_words = "; ".join([words, *roles_in_words(frozen, fixed), *loss_in_words(options.dropout, groups=True)])
     if rows := builder.rows:
         growth.axes, growth.rows_in_groups = {**growth.axes, GROUP_SIZE: rows[1]}, rows[0]
     return growth, collected

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pymc_samplesize.attrition import Attrition, rates_in_words
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.wording import listed
 
@@ -32,3 +33,15 @@ def roles_in_words(frozen: FrozenModel, fixed: Sequence[str]) -> list[str]:
     if frozen.collected:
         words.append(f"the real data of {listed([x.name for x in frozen.collected])} are kept")
     return words
+
+
+def loss_in_words(dropout: Any, *, groups: bool = False) -> list[str]:
+    if isinstance(dropout, Attrition):
+        return [
+            f"before each visit after the first, subjects leave at a rate of {rates_in_words(dropout.rate)}, and miss "
+            "all later ones"
+        ]
+    if not dropout:
+        return []
+    others = ", and no group leaves as a whole: for that, use Attrition" * groups
+    return [f"single rows or trials are lost at random, at a rate of {rates_in_words(dropout)}{others}"]

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from pymc_samplesize.data.arms import Arms, RowSource, Trials
+from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 from pymc_samplesize.sizes import Ray
@@ -25,16 +26,19 @@ class SizedTerm:
 
 @dataclass(frozen=True, eq=False)
 class SizedModel:
-    """``sizes`` gives the rows or trials of each observed variable."""
+    """``sizes`` gives the rows or trials of each observed variable, and ``groups`` those of factors that grow together."""
 
     n: int
     functions: ModelFunctions
     terms: Sequence[SizedTerm]
     sizes: Mapping[str, int]
+    groups: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def enrolment(self) -> dict[str, tuple[int, float]]:
         """The number enrolled and the chance of completing, for each arm that is known by name."""
+        if leaving := [sized.source for sized in self.terms if isinstance(sized.source, Leaving)]:
+            return dict(leaving[0].enrolment)
         return {
             name: (count, sized.source.kept[name])
             for sized in self.terms
@@ -67,7 +71,8 @@ class Growth(Protocol):
     counted : tuple of str
         The axes whose sum is n.
     rows_in_groups : str or None
-        The observed variable whose rows are the number of groups times their size, if both can vary.
+        The observed variable, or nested grouping, whose rows are the number of groups times their size, if both can
+        vary.
     notes : list of str
         What was assumed, for the plan.
     """

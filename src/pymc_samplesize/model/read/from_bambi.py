@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.data.arms import arm_labels
 from pymc_samplesize.data.frames import columns_of
 from pymc_samplesize.errors import ModelError
@@ -116,7 +117,7 @@ class BambiModel:
             )
         if isinstance(grow, list | tuple):
             names = {response.name, *response.term.var_names}
-            return [label_of(response) if isinstance(name, str) and name in names else name for name in grow]
+            return [label_of(response) if isinstance(name, str) and name in names else self.grow(name) for name in grow]
         for term in self._group_terms:
             column, dim = term.term.factor.name, _factor_dim(term)
             if grow in (column, f"{column}__factor_dim", dim, term.name, label_of(term), f"{label_of(term)}_offset"):
@@ -137,6 +138,16 @@ class BambiModel:
         if arms not in columns:
             raise ModelError(f"arms={arms!r} is not among the columns {list(columns)}.")
         return arm_labels(np.asarray(columns[arms])[kept], arms)
+
+    def dropout(self, dropout: Any) -> Any:
+        """Let a column give the times of ``Attrition``."""
+        if not isinstance(dropout, Attrition):
+            return dropout
+        frame, kept, time = self._spec.data, own_rows(self._spec), dropout.time
+        if isinstance(time, str) and time not in frame:
+            raise ModelError(f"Attrition's time={time!r} is not among the columns {list(frame.columns)}.")
+        times = frame[time] if isinstance(time, str) else pd.Series(time)
+        return Attrition(dropout.rate, times[kept] if len(times) == len(kept) else times)
 
     def design_prior(self, prior: Any) -> Any:
         """Turn true values in Bambi's terms into those of the free variables of ``model``."""

@@ -1,9 +1,6 @@
-"""A model's latent effects: which they are, what scales them, and which rows they reach.
+"""A model's latent effects: which they are, and what scales them."""
 
-Growth, the samplers' centring, integration and the Fisher information all read this one analysis.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +9,11 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors, explicit_graph_inputs, toposort
+from pytensor.graph.traversal import explicit_graph_inputs, toposort
 from pytensor.tensor.elemwise import DimShuffle
-from scipy import sparse
 
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
-from pymc_samplesize.model.graph.tools import applies, is_array, is_live
+from pymc_samplesize.model.graph.tools import applies, is_live
 from pymc_samplesize.model.read.parameters import Parameters
 
 # The positions of the location and the scale among a distribution's parameters.
@@ -56,53 +52,12 @@ class LatentStructure:
         nested = [x for x in seen if np.prod(parameters.shapes[x]) > 1 and set(parameters.parents[x]) - set(seen)]
         return list(dict.fromkeys([*parameters.discrete, *self.effects, *nested]))
 
-    @cached_property
-    def largest(self) -> str | None:
-        """The longest variable, if it has hyperparameters."""
-        parameters = self._parameters
-        name = max(parameters.names, key=lambda name: parameters.slices[name].stop - parameters.slices[name].start)
-        return name if parameters.parents[name] or name in self.effects else None
-
     def along(self, dim: str) -> dict[str, int]:
         """The variables that have this dim, and on which axis."""
         return {name: dims.index(dim) for name, dims in self._parameters.written_dims.items() if dim in dims}
 
     def of_length(self, length: int) -> dict[str, int]:
         return {name: 0 for name, shape in self._parameters.shapes.items() if shape[:1] == (length,)}
-
-    def memberships(self, names: Sequence[str], groups: int) -> dict[Variable, np.ndarray]:
-        """The constants that index these variables, and the group that each gives each row."""
-        effects = {self._parameters.theta[name] for name in names}
-        return {
-            index: index.data.ravel() % groups
-            for node in toposort(self._likelihood)
-            if "Subtensor" in type(node.op).__name__ and effects & set(ancestors(node.inputs[:1]))
-            for index in node.inputs[1:]
-            if is_array(index)
-            and index.dtype.startswith(("int", "uint"))
-            and index.data.size == max(index.data.shape, default=0)
-            and len(np.unique(index.data)) > groups / 2
-            and index.data.max() < groups
-        }
-
-    def units(
-        self, names: Sequence[str], terms: Callable[[np.ndarray], np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Split these variables into independent units of equal size, by which ``terms`` of z each value moves.
-
-        Gives each unit's entries of z, and each term's unit. Terms that none moves are shared out.
-        """
-        parameters = self._parameters
-        entries = np.r_[tuple(parameters.slices[name] for name in names)]
-        z = np.repeat(parameters.to_z(parameters.probes)[2:3], len(entries) + 1, axis=0)
-        z[np.arange(1, len(z)), entries] += 0.37
-        values = terms(z)
-        moves = sparse.csr_array(np.abs(values[1:] - values[0]) > 1e-11 * (1 + np.abs(values[0])), dtype=int)
-        count, labels = sparse.csgraph.connected_components(moves @ moves.T)
-        if np.ptp(np.bincount(labels)):
-            return None
-        owners = np.where(moves.sum(axis=0) > 0, labels[moves.argmax(axis=0)], np.arange(moves.shape[1]) % count)
-        return entries[np.argsort(labels, kind="stable")].reshape(count, -1), owners
 
     @cached_property
     def centring(self) -> Centring:

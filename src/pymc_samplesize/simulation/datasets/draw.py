@@ -151,7 +151,7 @@ def _seeds(theta: Values, rng: np.random.Generator) -> np.ndarray:
 def _drawn(sized: SizedTerm, theta: Values, rows: int, seeds: np.ndarray, rng: np.random.Generator) -> Tiles:
     term, source, (for_rows, for_outcomes, for_dropout) = sized.term, sized.source, rng.spawn(3)
     if rows == sized.rows:
-        columns, weights = source.rows(rows, seeds, for_rows), source.seen(rows, len(seeds), for_dropout)
+        columns, weights = source.rows(rows, seeds, for_rows), source.seen(rows, seeds, for_dropout)
     else:
         columns, weights = source.weighted(sized.rows, rows, seeds, for_rows, Sampling.REPEATED)
     inputs = [tiled(column, term.tile) for column in columns]

@@ -62,7 +62,7 @@ class Subsamples:
                 raise too_few_rows(sized.rows, len(outcomes[0]))
             picks.append(np.array([rng.choice(len(outcomes[0]), sized.rows, replace=False) for _ in range(size)]))
         batch = self._batch(picks)
-        seen = (tiled(s.source.seen(s.rows, size, rng), s.term.tile, zero_padding=True) for s in model.terms)
+        seen = (tiled(s.source.seen(s.rows, np.arange(size), rng), s.term.tile, zero_padding=True) for s in model.terms)
         return Batch([Tiles(w, x.inputs, x.outcomes) for w, x in zip(seen, batch.terms, strict=True)], batch.index)
 
     def everything(self) -> Batch:
