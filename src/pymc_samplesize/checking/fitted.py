@@ -14,7 +14,9 @@ from scipy.special import logsumexp
 
 from pymc_samplesize import arguments
 from pymc_samplesize.checking import compare, families
+from pymc_samplesize.checking.integrated import IntegratedLikelihood
 from pymc_samplesize.checking.profile import JointRegion, NoPeak, Profile
+from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Interval, MultinomialRegion, thresholds
 from pymc_samplesize.model.read.bambi_copy import is_bambi
@@ -47,7 +49,7 @@ def check(
     """Would a frequentist accept this credible interval?
 
     Where the target determines the mean of an exponential family, the region is an exact KL region. Otherwise it is a
-    profile likelihood region, which is approximate. Hierarchical models have neither, and the result says so.
+    profile likelihood region, which is approximate. A mixed model's effects are integrated out of it.
 
     Parameters
     ----------
@@ -147,26 +149,41 @@ def _against_a_region(
         kl = Interval(region.lower, region.upper)
         verdict, method = compare.verdict_of(result.credible, kl, errors), f"multinomial KL region, {when}"
         return dataclasses.replace(result, kl=kl, region=region, verdict=verdict, guarantee="exact", method=method)
-    if functions.latent.names:
-        return _not_applicable(
-            result, f"a likelihood region would treat the latent {listed(functions.latent.names)} as fixed"
+    profiled: Likelihood | IntegratedLikelihood = likelihood
+    method = f"profile likelihood, {when}"
+    if effects := functions.latent.names:
+        if own := [name for name in effects if name in likelihood.target.depends_on]:
+            return _not_applicable(
+                result, f"the target rests on the latent {listed(own)}, which a likelihood integrates out"
+            )
+        try:
+            profiled = IntegratedLikelihood(likelihood, np.median(z, axis=0))
+        except NotDifferentiable as error:
+            return _not_applicable(result, f"the latent {listed(effects)} cannot be integrated out, as {error}")
+        z, outcome, method = (
+            z[:, profiled.at],
+            None,
+            f"profile likelihood with {listed(effects)} integrated out, {when}",
         )
-    if parameters.size > _MOST_PARAMETERS or len(result.targets) > _MOST_JOINT:
+    if z.shape[1] > _MOST_PARAMETERS or len(result.targets) > _MOST_JOINT:
         return _not_applicable(
             result, f"there are over {_MOST_PARAMETERS} parameters or {_MOST_JOINT} targets to profile"
         )
     if monitored and parameters.improper:
         return _not_applicable(result, f"the flat prior of {listed(parameters.improper)} has no marginal likelihood")
     try:
-        return _against_the_profile(
-            dataclasses.replace(result, method=f"profile likelihood, {when}"), likelihood, outcome, z, errors, monitored
-        )
+        return _against_the_profile(dataclasses.replace(result, method=method), profiled, outcome, z, errors, monitored)
     except NoPeak:
         return _not_applicable(result, "the likelihood has no regular maximum to measure from")
 
 
 def _against_the_profile(
-    result: Check, likelihood: Likelihood, outcome: Outcome | None, z: np.ndarray, errors: np.ndarray, monitored: bool
+    result: Check,
+    likelihood: Likelihood | IntegratedLikelihood,
+    outcome: Outcome | None,
+    z: np.ndarray,
+    errors: np.ndarray,
+    monitored: bool,
 ) -> Check:
     size, alpha = len(result.targets), 1 - result.prob
     covariance = np.atleast_2d(np.cov(z.T))
@@ -196,7 +213,7 @@ def _against_the_profile(
     return result
 
 
-def _log_evidence(likelihood: Likelihood, centre: np.ndarray, covariance: np.ndarray) -> float:
+def _log_evidence(likelihood: Likelihood | IntegratedLikelihood, centre: np.ndarray, covariance: np.ndarray) -> float:
     """By importance sampling, less three standard errors: to understate it only widens the region."""
     scale = np.sqrt(np.diag(covariance))
     proposal = stats.multivariate_t(shape=covariance / np.outer(scale, scale), df=5 + len(centre), seed=0)

@@ -12,11 +12,12 @@ from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.engine import Careful, FineRidge, Lean, Quick, Ridge, SeveralModes, Thorough
 from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
 from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
-from pymc_samplesize.engines.mixed.engine import Mixed, MixedQuick, MixedThorough
+from pymc_samplesize.engines.mixed.engine import Mixed, MixedLean, MixedQuick, MixedThorough
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.read.functions import ModelFunctions
 
 LADDER: list[type[Engine]] = [
+    MixedLean,
     MixedQuick,
     Mixed,
     MixedThorough,

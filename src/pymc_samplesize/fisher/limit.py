@@ -18,7 +18,7 @@ from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 
-_GROUP, _CHUNK = 32, 512
+_GROUP, _CHUNK = 32, 256
 _FIRST, _MOST = 1024, 32_768
 _WANTED_MEAN, _WANTED_GAMMA = 0.004, 0.008
 _SCAN = np.array([0.0005, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99, 0.997, 0.9995])
@@ -46,7 +46,8 @@ class SimulatedLimit:
 
         pieces: list[tuple] = []
         is_cheap = not self._v.units and all(sized.source.distinct(sized.rows) <= 4 for sized in self._v.model.terms)
-        count, effort, done = _FIRST * (4 if is_cheap else 1), 1, 0
+        most = self._v.units.true_values if self._v.units else _MOST
+        count, effort, done = min(most, _FIRST * (4 if is_cheap else 1)), 1, 0
         while True:
             for piece in on_all_cores(partial(chunk, effort), range(done, count, _CHUNK), progress):
                 pieces.append(piece)
@@ -60,7 +61,7 @@ class SimulatedLimit:
             shortfall = max(
                 (errors[0] / mean).max() / _WANTED_MEAN, (errors[2] / gamma.clip(0.1)).max() / _WANTED_GAMMA
             )
-            if shortfall <= 1 or count * effort >= _MOST // (8 if self._v.units else 1):
+            if shortfall <= 1 or count * effort >= most:
                 # A spread that cannot be told from noise is none.
                 is_constant = law.sd() < np.maximum(2 * errors[1], 1e-7 * mean)
                 values = np.where(is_constant & (gamma < 0.03), mean, law.values)

@@ -4,9 +4,9 @@ import numpy as np
 
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.density import Density
-from pymc_samplesize.errors import NoLimit
+from pymc_samplesize.errors import ModelError
 from pymc_samplesize.fisher.information import LOW_COUNTS, information
-from pymc_samplesize.fisher.unit_information import Units
+from pymc_samplesize.fisher.unit_information import IndependentUnits, LinkedGroups, grouped_information
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.model.read.targets import target_gradient
@@ -33,14 +33,13 @@ class LimitVariance:
     """Calling it gives v and its Monte Carlo variance, as (true values, elements). ``effort`` multiplies the rows."""
 
     def __init__(self, setup: Setup, density: Density, model: SizedModel | None = None) -> None:
-        self._setup, self._density, self.units = setup, density, None
+        self._setup, self._density = setup, density
+        self.units: IndependentUnits | LinkedGroups | None = None
         growth = setup.growth
         self.model = model or growth.first
         if setup.parameters_grow:
-            local = [name for name in self.model.functions.parameters.names if name not in setup.lasting]
-            units = Units(self.model, local)
-            self.model = growth.at(growth.first.n * -(-max(64, 16 * len(units.shared)) // units.count))
-            self.units = Units(self.model, local)
+            self.units = grouped_information(setup)
+            self.model = self.units.model
         elif growth.is_steady:
             self.model = growth.at(10**6)
         elif not model and not any(sized.term.whole for sized in self.model.terms):
@@ -53,8 +52,6 @@ class LimitVariance:
         functions = self.model.functions
         gradient = target_gradient(functions.target, functions.parameters.to_z(theta))
         if self.units:
-            if np.delete(gradient, self.units.shared, axis=1).any():
-                raise NoLimit(f"{functions.target.name} depends on the groups' own effects, so it has no limit v.")
             quarters = [self._of_units(self.units, theta, rng, effort) for _ in range(4)]
             return _combined(quarters, gradient[:, self.units.shared])
         v, noise = np.full((2, len(gradient), gradient.shape[2]), np.nan)
@@ -80,7 +77,9 @@ class LimitVariance:
                 break
         return v, noise
 
-    def _of_units(self, units: Units, theta: Values, rng: np.random.Generator, effort: int) -> np.ndarray:
+    def _of_units(
+        self, units: IndependentUnits | LinkedGroups, theta: Values, rng: np.random.Generator, effort: int
+    ) -> np.ndarray:
         """The information from ``effort`` studies at each true value, each with new groups."""
         shared = {name: np.repeat(theta[name], effort, axis=0) for name in self._setup.lasting}
         size, found = len(next(iter(shared.values()))), []
@@ -88,7 +87,9 @@ class LimitVariance:
         for first in range(0, size, step):
             some = {name: x[first : first + step] for name, x in shared.items()}
             try:
-                found.append(units.information(self.prior.draw(min(step, size - first), rng, some), rng))
+                found.append(units.information(some, rng))
+            except ModelError:
+                raise
             except (ValueError, OverflowError):
                 found.append(np.full((min(step, size - first), len(units.shared), len(units.shared)), np.nan))
         return np.concatenate(found).reshape(-1, effort, *found[0].shape[1:]).mean(axis=1)

@@ -1,101 +1,124 @@
-"""The Fisher information of clusters, whose own latent variables are integrated out by adaptive quadrature."""
-
-import dataclasses
-import itertools
+"""The Fisher information of a mixed model's integrated likelihood, for each group that is added."""
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logsumexp
 
-from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.engines.newton import inverse_root
+from pymc_samplesize.engines.density import NotDifferentiable
+from pymc_samplesize.engines.mixed.integral import Integral
+from pymc_samplesize.engines.mixed.marginal import Marginal
+from pymc_samplesize.engines.mixed.proposal import differences, stencil
+from pymc_samplesize.engines.newton import made_positive
 from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.simulation.datasets.draw import Compression, log_likelihoods, simulate
-from pymc_samplesize.wording import listed
+from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.streams import Stream
 
-# Gauss-Hermite nodes along each axis, by the number of latent variables in a unit.
-_NODES = {1: 9, 2: 5, 3: 4, 4: 3}
-_NEWTON_STEPS = 6
+_LEVEL = 1
+_TOLERANCE = 1e-7
+_LEAST_UNITS, _LEAST_LINKED, _MOST_SHARED = 64, 40, 32
+# n u² may rise by this factor from one size to the next, through the prior's fading. More is the sign of a floor.
+_MOST_RISE = 1.15
 
 
-class Units:
-    """A model's log density as a sum over independent units.
+class _Studies:
+    """Of one size, with all but the variables that are ``kept`` integrated out."""
 
-    Attributes
-    ----------
-    shared : ndarray
-        The entries of z that belong to no unit.
-    """
+    def __init__(self, setup: Setup, n: int, kept: list[str]) -> None:
+        self.model, self._setup = setup.growth.at(n), setup
+        self.integral = Integral(setup.ladder(self.model).model, kept)
+        self.at = self.integral.model.hyper_at
 
-    def __init__(self, model: SizedModel, local: list[str]) -> None:
-        self.model, self._local = model, local
-        parameters = model.functions.parameters
-        data = simulate(
-            model, {name: x[2:3] for name, x in parameters.probes.items()}, Compression(), np.random.default_rng(0)
-        )[0]
-        data = Batch([dataclasses.replace(x, weights=1 + 0 * x.weights) for x in data.terms], data.index)
-        units = model.functions.latent.units(local, lambda z: self._terms(z, data))
-        if parameters.discrete or units is None or units[0].shape[1] not in _NODES:
-            raise NoLimit(
-                f"{listed(local)} must split into independent units, each with the same number of continuous "
-                f"latent values and at most {max(_NODES)}, for the information of one unit to be found."
-            )
-        self._entries, owners = units
-        self.count, self.shared = len(self._entries), np.setdiff1d(np.arange(parameters.size), self._entries)
-        self._sums = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
-
-    def _terms(self, z: np.ndarray, data: Batch) -> np.ndarray:
-        parameters = self.model.functions.parameters
-        priors = parameters.log_prior_elements(z, self._local)
-        theta, pairs = parameters.to_theta(z), zip(self.model.terms, data.terms, strict=True)
-        return np.concatenate(
-            [*(log_likelihoods(x.term, theta, tiles)[:, : x.rows] for x, tiles in pairs), priors], axis=1
-        )
-
-    def _log_joint(self, z: np.ndarray, latent: np.ndarray, data: Batch) -> np.ndarray:
-        """Of each unit, as (true values, units), with the latent values of every unit set at once."""
-        z = z.copy()
-        z[:, self._entries] = latent
-        return np.nan_to_num(self._terms(z, data), nan=-1e100, neginf=-1e100) @ self._sums
-
-    def information(self, theta: Values, rng: np.random.Generator) -> np.ndarray:
-        """Of the ``shared`` entries, in one unit of n, from one simulated study at each true value."""
+    def __call__(self, shared: Values, rng: np.random.Generator) -> list[tuple[Marginal, np.ndarray]]:
+        """One with new groups at each true value, in runs that share their covariates, with their hyperparameters."""
+        theta = self._setup.prior(self.model).draw(len(next(iter(shared.values()))), rng, shared)
         z, data = self.model.functions.parameters.to_z(theta), simulate(self.model, theta, Compression(), rng)[0]
-        centre, root = self._laplace(z, data)
-        size = centre.shape[2]
-        points, weights = np.polynomial.hermite_e.hermegauss(_NODES[size])
-        nodes = np.array(list(itertools.product(points, repeat=size)))
-        offsets = np.log(list(itertools.product(weights, repeat=size))).sum(axis=1) + (nodes**2).sum(axis=1) / 2
+        return [(x, z[at][:, self.at]) for at, x in self.integral.marginals(data, z, _TOLERANCE)]
 
-        def log_marginal(at: np.ndarray) -> np.ndarray:
-            heights = [self._log_joint(at, centre + root @ node, data) for node in nodes]
-            return logsumexp(np.array(heights) + offsets[:, None, None], axis=0)
+    def entries(self, names: list[str]) -> np.ndarray:
+        return np.r_[tuple(self.model.functions.parameters.slices[name] for name in names)]
 
-        middle, scores = log_marginal(z), []
-        for entry in self.shared:
-            step = np.zeros_like(z)
-            step[:, entry] = 1e-6 * np.maximum(np.abs(z[:, entry]), 1)
-            scores.append((log_marginal(z + step) - middle) / step[:, [entry]])
-        return np.einsum("ibu,jbu->bij", scores, scores) / self.model.n
 
-    def _laplace(self, z: np.ndarray, data: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Each unit's mode and inverse root curvature, by differences on the scale of the latest estimate."""
-        centre = z[:, self._entries]
-        size = centre.shape[2]
-        root = np.eye(size) * np.maximum(centre.std(axis=1, keepdims=True), 1e-9)[..., None] / 8 + 0 * centre[..., None]
-        axes = np.eye(size) / 2
-        for _ in range(_NEWTON_STEPS):
-            steps = [np.zeros(size), *axes, *-axes, *(a + b for a, b in itertools.combinations(axes, 2))]
-            heights = np.stack([self._log_joint(z, centre + root @ step, data) for step in steps], axis=2)
-            up, down = (heights[..., 1 + i * size : 1 + (i + 1) * size] - heights[..., :1] for i in (0, 1))
-            curvature = -4 * (up + down)[..., None] * np.eye(size)
-            for k, (i, j) in enumerate(itertools.combinations(range(size), 2), start=1 + 2 * size):
-                crossed = heights[..., k] - heights[..., 0] - up[..., i] - up[..., j]
-                curvature[..., i, j] = curvature[..., j, i] = -4 * crossed
-            change = inverse_root((curvature + 1e-6 * np.eye(size)).reshape(-1, size, size))[0].reshape(root.shape)
-            root = root @ change
-            move = (root @ (change.mT @ (up - down)[..., None]).clip(-3, 3))[..., 0]
-            centre = centre + move
-        return centre, root
+class IndependentUnits:
+    """Where the groups fall into independent units, the information is the mean square of their scores."""
+
+    true_values = 1024
+
+    def __init__(self, studies: _Studies) -> None:
+        self._studies, self.model, self.shared = studies, studies.model, studies.at
+
+    def information(self, shared: Values, rng: np.random.Generator) -> np.ndarray:
+        found = []
+        for marginal, centre in self._studies(shared, rng):
+            marginal.move_to(centre, np.arange(len(centre)), -1)
+            steps = 1e-5 * np.maximum(np.abs(centre), 1)[:, None] * np.eye(centre.shape[1])
+            values = marginal.log_likelihoods(centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _LEVEL)
+            scores = (values[:, 1:] - values[:, :1]) / np.einsum("bii->bi", steps)[..., None]
+            found.append(scores @ scores.mT / self.model.n)
+        return np.concatenate(found)
+
+
+class LinkedGroups:
+    """Crossed groups have no units. n times the inverse curvature is found at two sizes, and extrapolated in 1/n."""
+
+    true_values = 512
+
+    def __init__(self, setup: Setup, n: int) -> None:
+        functions = setup.growth.first.functions
+        self._names, self._factor = functions.target.depends_on, 2 if setup.growth.first.groups else 4
+        self._sizes = [_Studies(setup, size, self._names) for size in (n, self._factor * n)]
+        self.model, self.shared = self._sizes[0].model, self._sizes[0].entries(self._names)
+        plain = Integral(setup.ladder(self.model).model).model
+        # With Gaussian outcomes, the coefficients and the scales say nothing of each other.
+        self._is_alone = plain.is_gaussian and set(self._names) <= set(plain.names)
+
+    def _covariance(self, studies: _Studies, shared: Values, rng: np.random.Generator) -> np.ndarray:
+        own = np.flatnonzero(np.isin(studies.at, studies.entries(self._names)))
+        moved, found = own if self._is_alone else np.arange(len(studies.at)), []
+        precision = studies.model.functions.parameters.prior_precision[studies.at]
+        steps = 0.3 / np.sqrt(np.maximum(precision[moved], 1) * studies.model.n)
+        offsets = stencil(len(moved), whole=True) * steps @ np.eye(len(studies.at))[moved]
+        for marginal, centre in studies(shared, rng):
+            points, datasets = centre[:, None] + offsets, np.arange(len(centre))
+            marginal.move_to(centre, datasets, 0)
+            values = marginal.log_likelihood(points, datasets, 0)
+            curvature = differences(values, len(moved))[1] / steps / steps[:, None]
+            # The scale of a factor that does not grow is never learnt, and its prior keeps it finite.
+            curvature += np.diag(np.where(np.isin(moved, own), 0, precision[moved]))
+            inverse = np.linalg.inv(made_positive(curvature)[0]) + 0 * values.sum(axis=1)[:, None, None]
+            found.append(inverse[:, *np.ix_(*[np.searchsorted(moved, own)] * 2)])
+        return studies.model.n * np.concatenate(found)
+
+    def information(self, shared: Values, rng: np.random.Generator) -> np.ndarray:
+        small, large = (self._covariance(studies, shared, rng) for studies in self._sizes)
+        limit = (self._factor * large - small) / (self._factor - 1)
+        rise = np.nanmedian(np.einsum("bii->bi", large) / np.einsum("bii->bi", small), axis=0)
+        if rise.min() < 1.2 / self._factor:
+            raise NoLimit(
+                "The posterior variance falls faster than 1/n, as factors that grow together multiply the rows."
+            )
+        if rise.max() > _MOST_RISE:
+            return 0 * limit
+        return np.linalg.inv(made_positive(limit)[0]) + 0 * limit
+
+
+def grouped_information(setup: Setup) -> IndependentUnits | LinkedGroups:
+    """Either gives the ``information`` in one unit of n about the entries of its ``model``'s z that are ``shared``."""
+    first: SizedModel = setup.growth.first
+    parameters, target = first.functions.parameters, first.functions.target
+    if set(target.depends_on) - set(setup.lasting):
+        raise NoLimit(f"{target.name} depends on the groups' own effects, so it has no limit v.")
+    size = sum(parameters.slices[name].stop - parameters.slices[name].start for name in setup.lasting)
+    try:
+        if size <= _MOST_SHARED and not first.groups:
+            studies = _Studies(setup, first.n, setup.lasting)
+            probes = {name: parameters.probes[name][2:3] for name in setup.lasting}
+            pattern = studies(probes, setup.rng(Stream.IDENTIFIED))[0][0].layout.pattern
+            if len(studies.at) == size and pattern.border <= 16:
+                units = max(pattern.units, 1)
+                studies = _Studies(setup, first.n * -(-max(_LEAST_UNITS, 16 * size) // units), setup.lasting)
+                if not studies(probes, setup.rng(Stream.IDENTIFIED))[0][0].layout.pattern.border:
+                    return IndependentUnits(studies)
+        return LinkedGroups(setup, first.n * (1 if first.groups else -(-_LEAST_LINKED // first.n)))
+    except NotDifferentiable as error:
+        raise NoLimit(f"The groups' effects cannot be integrated out of the likelihood, as {error}.") from error

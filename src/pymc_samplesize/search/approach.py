@@ -117,7 +117,9 @@ class Approach:
         levels = self.levels[low], self.levels[high]
         if np.isfinite(levels[0]) and high < 4 * low:
             return min(max(crossing(low, levels[0], high, levels[1]), low), high)
-        share = np.clip(np.nan_to_num(np.log(levels[0]) / np.log(levels[0] / levels[1]), nan=0.5), 0.1, 0.9)
+        # Near a floor the curve is far from a power law, and secants would crawl.
+        least = 0.1 if len(self.levels) < 3 else 0.35
+        share = np.clip(np.nan_to_num(np.log(levels[0]) / np.log(levels[0] / levels[1]), nan=0.5), least, 1 - least)
         return low * (high / low) ** share
 
     def _extrapolated(self, n: int) -> float:

@@ -18,6 +18,7 @@ _LEAST_UNITS = 4
 _CHEAP_BORDER = 64
 MOST_BORDER = 1500
 _MOST_SLOTS = 2**24
+_MOST_CANCELLED = 1e12
 
 
 class Sums:
@@ -165,6 +166,7 @@ class Factor:
     def __init__(self, pattern: Pattern, entries: np.ndarray) -> None:
         self._pattern, self._entries = pattern, entries
         inner, size = pattern.inner, pattern.border
+        diagonal = np.concatenate([entries[:inner], entries[-((size + 1) ** 2) : -1 : size + 2]])
         for each in pattern.rounds:
             np.sqrt(entries[each.pivots], out=entries[each.pivots])
             below = entries[each.entries]
@@ -172,19 +174,21 @@ class Factor:
             each.fill.subtract(entries, below[each.pairs[0]] * below[each.pairs[1]])
         dense = entries[pattern.sparse_slots :].reshape(-1, size + 1, entries.shape[1])
         self._coupling = self._forward(dense[:inner])
-        by_lane = (
-            np.ascontiguousarray(self._coupling.reshape(-1, entries.shape[1]).T).reshape(-1, inner, size + 1)
-            if inner
-            else None
-        )
-        schur = dense[inner:].T.copy() if by_lane is None else dense[inner:].T - by_lane.mT @ by_lane
+        schur = dense[inner:].T.copy()
+        if inner:
+            by_lane = np.ascontiguousarray(self._coupling.transpose(2, 0, 1))
+            schur -= by_lane.mT @ by_lane
         corner = schur[:, size, size].copy()
         # Any large corner lets the factor's last row solve for the peak.
         schur[:, size, size] = 1e200
         whole = _cholesky(schur)
         self._root, self.peak = whole[:, :size, :size], -whole[:, size, :size]
-        log_volume = np.log(entries[:inner]).sum(axis=0) + np.log(np.einsum("bii->bi", self._root)).sum(axis=1)
-        self.log_integral = ((self.peak**2).sum(axis=1) - corner) / 2 - log_volume
+        pivots = np.concatenate([entries[:inner], np.einsum("bii->ib", self._root)])
+        self.log_pivots = np.log(pivots)
+        self.log_integral = ((self.peak**2).sum(axis=1) - corner) / 2 - self.log_pivots.sum(axis=0)
+        # As a centred scale nears 0, huge entries cancel, and what is left of them is only rounding.
+        is_sound = (diagonal < _MOST_CANCELLED * pivots**2).all(axis=0) & (np.abs(entries[-1]) < 100 * _MOST_CANCELLED)
+        self.log_integral[~is_sound] = np.nan
 
     def _forward(self, right: np.ndarray) -> np.ndarray:
         """Overwrites (inner, columns, lanes)."""

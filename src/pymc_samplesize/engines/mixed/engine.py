@@ -14,7 +14,7 @@ from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.engine import BUDGET
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed.integral import Integral, share_covariates
-from pymc_samplesize.engines.mixed.sampler import DEEP, MORE_POINTS, QUICK, THOROUGH, MixedSampler, Stage
+from pymc_samplesize.engines.mixed.sampler import DEEP, LEAN, MORE_POINTS, QUICK, THOROUGH, MixedSampler, Stage
 
 _TRIED = 32
 
@@ -31,11 +31,14 @@ class MixedEngine(Engine):
     budget = replace(BUDGET, least=768, usual=1024, audited=32)
     auditor: ClassVar[str | None] = "mixed_thorough"
     stages: Sequence[Stage]
+    tried_as = "mixed_quick"
 
     def fit(self, job: FitJob) -> Fits:
         return self._fit(job, self.model.once(Integral), self.stages)
 
     def _fit(self, job: FitJob, integral: Integral, stages: Sequence[Stage]) -> Fits:
+        if len(integral.model.hyper_at) > tuning.MOST_HYPERPARAMETERS:
+            raise NotDifferentiable(f"more than {tuning.MOST_HYPERPARAMETERS} parameters cannot be integrated out")
         fits = job.blank(self.name)
         for at, marginal in integral.marginals(job.data, job.start):
             fits[at] = MixedSampler(job.take(at), marginal).fit(stages)
@@ -48,26 +51,34 @@ class MixedEngine(Engine):
         if not (has_groups or is_large) or not (is_large or share_covariates(trial.sample(_TRIED).data)):
             return None
         try:
-            if trial.fits("mixed_quick", 4).ok.mean() < 0.5:
+            if trial.fits("mixed_lean", 4).ok.mean() < 0.5:
                 return None
-            fits = trial.fits("mixed_quick", _TRIED)
-            if fits.ok.mean() >= tuning.LEAST_PASSING_MIXED and self._has_enough_points(fits):
+            fits = trial.fits(self.tried_as, _TRIED)
+            if fits.ok.mean() >= tuning.LEAST_PASSING_MIXED and self._has_enough_points(fits[fits.ok]):
                 return "the latent effects can be integrated out, which leaves few parameters"
         except NotDifferentiable:
             return None
         return None
 
-    def _has_enough_points(self, quick: Fits) -> bool:
-        points, quick = self.stages[0].points, quick[quick.ok]
-        noise = np.mean(quick.noise / quick.variance**2, axis=0).max() * QUICK[0].points / points
-        roughness = np.median(quick.roughness) ** 2 / points
-        return bool(noise < tuning.MIXED_NOISE**2 and roughness < tuning.MIXED_ROUGHNESS**2 / QUICK[0].points)
+    def _has_enough_points(self, tried: Fits) -> bool:
+        """Judged from a rung with as many points, or fewer."""
+        points = self.stages[0].points
+        fewer = points / min(points, QUICK[0].points)
+        noise = np.mean(tried.noise / tried.variance**2, axis=0).max() / fewer
+        return bool(
+            noise < tuning.MIXED_NOISE**2 and np.median(tried.roughness) ** 2 / points < tuning.MIXED_UNEVENNESS
+        )
 
     def _compare_starts(self, fits: Fits, home: Fits, owners: np.ndarray) -> None:
         """Unlike a chain, a fit around one mode cannot reach even a close neighbour."""
         gap = (fits.mean - home.mean) ** 2 * np.exp(np.minimum(fits.log_evidence - home.log_evidence, 0))[:, None]
         if (gap > home.variance + tuning.SURE**2 * (fits.mean_noise + home.mean_noise))[fits.ok & home.ok].any():
             raise CheckFailed("short_chains", "posteriors have several modes")
+
+
+class MixedLean(MixedEngine):
+    method = tried_as = "mixed_lean"
+    stages = LEAN
 
 
 class MixedQuick(MixedEngine):
@@ -89,5 +100,5 @@ class MixedThorough(MixedEngine):
             integral = self.model.once(_for_deep_tails)
         return self._fit(job, integral, DEEP)
 
-    def _has_enough_points(self, quick: Fits) -> bool:
+    def _has_enough_points(self, tried: Fits) -> bool:
         return True

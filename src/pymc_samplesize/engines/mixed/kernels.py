@@ -63,7 +63,7 @@ class RowKernel:
         self._of_hyper, self._of_data = BatchFormula([hyper], of_hyper), BatchFormula(columns, [*of_data, *plain])
         arguments = [eta, *stand_ins.values(), *plain]
         function = translated(arguments, [logp])
-        self.size = eta.type.shape[0]
+        self.size, self.has_hyperparameters = eta.type.shape[0], bool(of_hyper)
         types = [((), "float64")] * (self.size + 1) + _types(arguments[1:])
         self._kernels = [Kernel(partial(_weighted, function, self.size, x), _ROWS, types, []) for x in range(3)]
 
@@ -102,5 +102,5 @@ def _weighted(function: Callable[..., Any], size: int, order: int, *arguments: j
     if order:
         wanted += [slope(value, i) for i in range(size)]
     if order == 2:
-        wanted += [slope(slope(value, i), j) for i, j in zip(*np.tril_indices(size), strict=True)]
+        wanted += [slope(slope(value, i), j) for i in range(size) for j in range(i + 1)]
     return tuple(jnp.where(weight > 0, weight * each(*eta), 0) for each in wanted)

@@ -1,7 +1,7 @@
 """All that follows from a mixed model and its covariates, whatever the outcomes and the hyperparameters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -22,10 +22,10 @@ class Terms:
 
     factors: np.ndarray
     from_rows: Matrix | None = None
-    first: np.ndarray = None  # type: ignore[assignment]
-    second: np.ndarray = None  # type: ignore[assignment]
-    monomial: np.ndarray = None  # type: ignore[assignment]
-    to_slots: sparse.csr_array = None
+    first: np.ndarray = field(init=False)
+    second: np.ndarray = field(init=False)
+    monomial: np.ndarray = field(init=False)
+    to_slots: sparse.csr_array = field(init=False)
 
 
 class RowLayout:
@@ -37,7 +37,8 @@ class RowLayout:
     def __init__(self, model: MixedModel, rows: Rows, tiles: Tiles | None, used: int, store: GraphStore) -> None:
         self.rows, self.count = rows, rows.count
         self.kernel = None if rows.logp is None else store.made(RowKernel, rows.arguments, [rows.logp])
-        covariates, which = [[]], np.arange(rows.count)
+        covariates: list[list[np.ndarray]] = [[]]
+        which = np.arange(rows.count)
         if tiles:
             tile = tiles.weights.shape[2]
             self.each = rows.count // tile
@@ -61,10 +62,9 @@ class RowLayout:
     def multiply_out(self, is_zero: np.ndarray) -> None:
         self.predictors = Predictors([x.keeping(~is_zero[x.factors].any(axis=1)) for x in self.polynomials])
         size = len(self.polynomials)
+        pairs: list[tuple[int, int | None]] = [(0, 0), (0, 1), (1, 1), (2, None)]
         if self.kernel:
-            pairs = [*((i, None) for i in range(size)), *zip(*np.tril_indices(size), strict=True)]
-        else:
-            pairs = [(0, 0), (0, 1), (1, 1), (2, None)]
+            pairs = [*((i, None) for i in range(size)), *((i, j) for i in range(size) for j in range(i + 1))]
         self.terms = [Terms(*self.predictors.product(*pair)) for pair in pairs]
 
     def connect(self, pattern: Pattern, columns: Terms) -> None:
@@ -143,7 +143,7 @@ class Layout:
             terms.to_slots = sparse.csr_array((sign, where), (pattern.slots, count))
         for each, own in zip(self.rows, columns, strict=True):
             each.connect(pattern, own)
-        self.prior = self.collapsed(prior, quadratic.weight)
+        self.prior, self.quadratic, self.prior_terms = self.collapsed(prior, quadratic.weight), quadratic, prior
         self.targets = linear.size
         where = linear.element * (pattern.border + 1) + pattern.place[target.first] - pattern.inner, target.monomial
         self._target = sparse.csr_array((linear.weight, where), (linear.size * (pattern.border + 1), len(self._table)))

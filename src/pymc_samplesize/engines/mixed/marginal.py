@@ -5,16 +5,16 @@ expanded to second order at the latent values' mode. What that leaves out is put
 the border, which is either drawn or held at its mode.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 from scipy import sparse
 
 from pymc_samplesize import tuning
 from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.engines.mixed.elimination import Factor
+from pymc_samplesize.engines.mixed.elimination import Factor, Sums
 from pymc_samplesize.engines.mixed.layout import Layout, RowLayout
 from pymc_samplesize.engines.mixed.rules import Rule, rule
 
@@ -54,10 +54,10 @@ class _Expansion:
 
     def __init__(self, at: Sequence[np.ndarray], derivatives: Sequence[np.ndarray]) -> None:
         self.at, self.derivatives = list(at), list(derivatives)
-        self._pairs = list(zip(*np.tril_indices(len(at)), strict=True))
+        self._pairs = [(i, j) for i in range(len(at)) for j in range(i + 1)]
 
     def take(self, lanes: np.ndarray) -> "_Expansion":
-        return _Expansion(*([x[:, lanes] for x in each] for each in (self.at, self.derivatives)))
+        return _Expansion(*([x.take(lanes, axis=1) for x in each] for each in (self.at, self.derivatives)))
 
     def put(self, lanes: np.ndarray, other: "_Expansion") -> None:
         for mine, theirs in zip([*self.at, *self.derivatives], [*other.at, *other.derivatives], strict=True):
@@ -68,7 +68,7 @@ class _Expansion:
         hessian, size = dict(zip(self._pairs, self.derivatives[1 + len(offsets) :], strict=True)), len(offsets)
         return [_dot([hessian[max(i, j), min(i, j)] for j in range(size)], offsets) for i in range(size)]
 
-    def about(self, predictors: Sequence[np.ndarray | float]) -> tuple[np.ndarray, list[np.ndarray]]:
+    def about(self, predictors: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
         """Its value and slopes there."""
         offsets = [x - at for x, at in zip(predictors, self.at, strict=True)]
         value, *slopes = self.derivatives[: 1 + len(offsets)]
@@ -77,9 +77,12 @@ class _Expansion:
 
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """The constant, and those of the products in ``RowLayout.terms``."""
-        constant, slopes = self.about([0.0] * len(self.at))
-        hessian = zip(self._pairs, self.derivatives[1 + len(slopes) :], strict=True)
-        return constant.sum(axis=0), [*slopes, *(x / 2 if i == j else x for (i, j), x in hessian)]
+        (value, *slopes), bends = self.derivatives[: 1 + len(self.at)], self.bend(self.at)
+        constant = value.sum(axis=0)
+        for at, slope, bend in zip(self.at, slopes, bends, strict=True):
+            constant += np.einsum("il,il->l", at, bend) / 2 - np.einsum("il,il->l", at, slope)
+        slopes = [np.subtract(slope, bend, out=bend) for slope, bend in zip(slopes, bends, strict=True)]
+        return constant, [*slopes, *self.derivatives[1 + len(slopes) :]]
 
     def concave(self, lanes: np.ndarray) -> None:
         size = len(self.at)
@@ -114,8 +117,9 @@ class Marginal:
         self, layout: Layout, data: Batch, start: np.ndarray, tolerance: float = tuning.NEWTON_REMAINDER
     ) -> None:
         self.layout, self.tolerance, self.is_gaussian = layout, tolerance, layout.model.is_gaussian
-        self.curved = [x for x in layout.rows if x.kernel]
+        self.curved, self.kernels = [x for x in layout.rows if x.kernel], [x.kernel for x in layout.rows if x.kernel]
         self.columns: list[list[np.ndarray]] = []
+        self.normal: list[tuple[RowLayout, np.ndarray, np.ndarray]] = []
         self._coefficients: list[tuple[np.ndarray, np.ndarray]] = []
         fixed, to_slots = layout.prior, []
         for rows in layout.rows:
@@ -126,9 +130,8 @@ class Marginal:
                 )
                 continue
             y = np.where(weights > 0, columns[0], 0)
-            for terms, by_row in zip(
-                rows.terms, (-weights / 2, weights * y, -weights * y * y / 2, -weights), strict=True
-            ):
+            self.normal.append((rows, weights, y))
+            for terms, by_row in zip(rows.terms, (-weights, weights * y, -weights * y * y, -weights), strict=True):
                 coefficients = terms.from_rows @ rows.merged(by_row)
                 if coefficients.shape[1] == 1:
                     fixed = fixed + layout.collapsed(terms, coefficients[:, 0])
@@ -149,10 +152,10 @@ class Marginal:
         return values[np.argsort(self.layout.pattern.place)]
 
     @cached_property
-    def _modes(self) -> list[list[np.ndarray]]:
-        """Each data set's predictors, from which its lanes start."""
-        monomials = self.layout.monomials(self._start[:, self.layout.model.hyper_at])[1]
-        return [rows.at(self.unknowns(self._start), monomials) for rows in self.curved]
+    def _home(self) -> list[_Expansion]:
+        """Each data set's expansion, from which its lanes take their first step."""
+        lanes = Lanes(self, self._start[:, self.layout.model.hyper_at], np.arange(len(self.tilt)), self.tilt)
+        return lanes.expanded([rows.at(self.unknowns(self._start), lanes.monomials) for rows in self.curved])
 
     def move_to(self, points: np.ndarray, datasets: np.ndarray, level: int) -> None:
         """Start later lanes from the modes at these points, one for each data set."""
@@ -176,22 +179,38 @@ class Marginal:
         shape, pieces = points.shape[:2], []
         points, owners = points.reshape(shape[0] * shape[1], -1), np.repeat(datasets, shape[1])
         tilt = self.tilt[owners] if tilt is None else tilt.reshape(len(owners), -1)
-        for at in np.array_split(np.arange(len(owners)), -(-len(owners) // self._lanes)):
+        for at in self._passes(len(owners)):
             lanes = Lanes(self, points[at], owners[at], tilt[at])
             if self.is_gaussian:
                 pieces.append(lanes.exactly())
                 continue
-            expansions = lanes.at_modes([[x[:, owners[at]] for x in each] for each in self._modes])
+            expansions = lanes.at_modes([each.take(owners[at]) for each in self._home])
             standard = None if draws is None else draws.reshape(len(owners), -1)[at]
-            pieces.append(lanes.corrected(expansions, self._rule(level), standard))
+            pieces.append(lanes.corrected(expansions, self._rule(level), standard, draws is None and not by_unit))
             if not by_unit:
                 pieces[-1].by_unit = np.zeros((len(at), 0))
             usable = np.isfinite(pieces[-1].log_density)
-            for modes, expansion in zip(self._modes, expansions, strict=True) if keep else ():
-                for kept, new in zip(modes, expansion.at, strict=True):
-                    kept[:, owners[at[usable]]] = new[:, usable]
+            for home, expansion in zip(self._home, expansions, strict=True) if keep else ():
+                home.put(owners[at[usable]], expansion.take(np.flatnonzero(usable)))
         joined = (np.concatenate([getattr(x, f.name) for x in pieces]) for f in fields(Integrated))
         return Integrated(*(x.reshape(*shape, *x.shape[1:]) for x in joined))
+
+    def log_likelihood(self, points: np.ndarray, datasets: np.ndarray, level: int) -> np.ndarray:
+        """The log density without the hyperparameters' prior."""
+        log_prior = self.layout.monomials(points.reshape(-1, points.shape[2]))[0]
+        return self(points, datasets, level).log_density - log_prior.reshape(points.shape[:2])
+
+    def log_likelihoods(self, points: np.ndarray, level: int) -> np.ndarray:
+        """Of each unit at (all the data sets, points, size), along a last axis."""
+        owners, found = np.repeat(np.arange(len(points)), points.shape[1]), []
+        for at in self._passes(len(owners)):
+            lanes = Lanes(self, points.reshape(len(owners), -1)[at], owners[at], self.tilt[owners[at]])
+            expansions = [] if self.is_gaussian else lanes.at_modes([each.take(owners[at]) for each in self._home])
+            found.append((lanes.log_likelihoods(expansions, self._rule(level)) + 0 * lanes.log_prior).T)
+        return np.concatenate(found).reshape(*points.shape[:2], -1)
+
+    def _passes(self, lanes: int) -> list[np.ndarray]:
+        return np.array_split(np.arange(lanes), -(-lanes // self._lanes))
 
     def entries(self, monomials: np.ndarray, owners: np.ndarray, expansions: Sequence[_Expansion]) -> np.ndarray:
         """Of the matrix that gives the log density, less the hyperparameters' prior."""
@@ -234,12 +253,15 @@ class Lanes:
         self._points, self._owners, self._tilt = points, owners, tilt
         self.log_prior, self.monomials = self._layout.monomials(points)
         self._densities = []
-        for rows, columns in zip(self._curved, marginal.columns, strict=True):
+        for kernel, columns in zip(marginal.kernels, marginal.columns, strict=True):
             weights, *own = (_own(x, owners) for x in columns)
-            self._densities.append(rows.kernel.bound(points, weights, own))
+            self._densities.append(kernel.bound(points, weights, own))
 
     def expanded(self, predictors: Sequence[Sequence[np.ndarray]]) -> list[_Expansion]:
         return [_Expansion(x, density(x, 2)) for x, density in zip(predictors, self._densities, strict=True)]
+
+    def _by_unit(self, values: Iterable[np.ndarray]) -> np.ndarray:
+        return reduce(np.add, (rows.by_unit @ x for rows, x in zip(self._curved, values, strict=True)))
 
     def _factor(self, expansions: Sequence[_Expansion]) -> Factor:
         def made() -> Factor:
@@ -263,7 +285,7 @@ class Lanes:
             gaps = [b.derivatives[0] - a.about(b.at)[0] for a, b in zip(expansions, new, strict=True)]
             overshot = [~(gap > -2) & is_usable for gap in gaps]
             if not halvings:
-                by_unit = sum(rows.by_unit @ np.abs(gap) for rows, gap in zip(self._curved, gaps, strict=True))
+                by_unit = self._by_unit(np.abs(gap) for gap in gaps)
             if halvings == _MOST_HALVINGS or not any(x.any() for x in overshot):
                 break
             predictors = [
@@ -274,8 +296,10 @@ class Lanes:
         is_close = by_unit.sum(axis=0) < tolerance * (pattern.inner + pattern.border)
         return new, is_usable & ~(is_close & (by_unit[:-1].max(axis=0, initial=0) < 20 * tolerance))
 
-    def at_modes(self, start: Sequence[Sequence[np.ndarray]]) -> list[_Expansion]:
-        expansions, is_far = self._step(self.expanded(start))
+    def at_modes(self, start: list[_Expansion]) -> list[_Expansion]:
+        if any(kernel.has_hyperparameters for kernel in self._marginal.kernels):
+            start = self.expanded([each.at for each in start])
+        expansions, is_far = self._step(start)
         active = np.flatnonzero(is_far)
         for _ in range(_MOST_STEPS):
             if not len(active):
@@ -299,29 +323,57 @@ class Lanes:
         factor = self._factor([])
         return self._result(factor, factor.peak, 0 * factor.peak, np.zeros(len(factor.peak)))
 
-    def corrected(self, expansions: list[_Expansion], rule: Rule, draws: np.ndarray | None) -> Integrated:
+    def corrected(
+        self, expansions: list[_Expansion], rule: Rule, draws: np.ndarray | None, with_tilt: bool
+    ) -> Integrated:
         factor = self._factor(expansions)
         shift = factor.whitened(self._tilt[:, None])[:, 0]
         standard = 0 * shift if draws is None else draws
-        unknowns = factor.mode_given(factor.peak + shift + standard)
-        by_unit, gradient = self._quadrature(factor, expansions, unknowns, rule, with_slopes=draws is None)
-        correction = by_unit.sum(axis=0) - (shift * (shift / 2 + standard)).sum(axis=1)
-        if draws is None:
-            tilt = factor.border_slopes(gradient)
-            correction += ((factor.whitened(tilt[:, None])[:, 0] - shift) ** 2).sum(axis=1) / 2
+        correction, tilt = -(shift * (shift / 2 + standard)).sum(axis=1), self._tilt
+        if rule.centre == 1 and draws is None:
+            # At the mode the expansion leaves nothing out. The tilt stands for what it does leave out around the mode.
+            by_unit, correction = np.zeros((1, len(shift))), 0 * correction
+        else:
+            unknowns = factor.mode_given(factor.peak + shift + standard)
+            by_unit, gradient = self._quadrature(factor, expansions, unknowns, rule, with_slopes=with_tilt)
+            correction += by_unit.sum(axis=0)
+            if with_tilt:
+                tilt = factor.border_slopes(gradient)
+                correction += ((factor.whitened(tilt[:, None])[:, 0] - shift) ** 2).sum(axis=1) / 2
         found = self._result(factor, factor.peak + shift, standard, correction)
-        found.tilt, found.by_unit = tilt if draws is None else found.tilt, by_unit[:-1].T
+        found.tilt, found.by_unit = tilt, by_unit[:-1].T
         return found
+
+    def log_likelihoods(self, expansions: list[_Expansion], rule: Rule) -> np.ndarray:
+        """Of each unit, with its latent values integrated out, as (units, lanes). There must be no border."""
+        layout, pattern, factor = self._layout, self._layout.pattern, self._factor(expansions)
+        unknowns, total = factor.mode_given(factor.peak), np.zeros((pattern.units + 1, len(self._owners)))
+        for rows, weights, y in self._marginal.normal:
+            mean, precision, log_sd = rows.at(unknowns, self.monomials)
+            residuals = _own(y, self._owners) * precision - mean
+            total -= rows.by_unit @ (_own(weights, self._owners) * (residuals**2 / 2 + log_sd))
+        for rows, each in zip(self._curved, expansions, strict=True):
+            total += rows.by_unit @ each.about(rows.at(unknowns, self.monomials))[0]
+        if expansions:
+            total += self._quadrature(factor, expansions, unknowns, rule, with_slopes=False)[0]
+        terms, quadratic = layout.prior_terms, layout.quadratic
+        first, second = pattern.place[terms.first], pattern.place[terms.second]
+        unit = np.full(quadratic.size, pattern.units)
+        np.minimum.at(unit, quadratic.element, np.r_[pattern.unit, pattern.units][first])
+        values = quadratic.weight[:, None] * self.monomials[terms.monomial] * unknowns[first] * unknowns[second]
+        Sums(unit[quadratic.element]).subtract(total, -values)
+        Sums(pattern.unit).subtract(total, factor.log_pivots)
+        return total[:-1]
 
     def _quadrature(
         self, factor: Factor, expansions: list[_Expansion], unknowns: np.ndarray, rule: Rule, *, with_slopes: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The log mean of exp(density less expansion) in each unit and in the rows of none, and its gradient by place."""
+        """The log mean of exp(density less expansion) by unit, with the rows of none last, and its gradient."""
         curved, order = self._curved, int(with_slopes)
         centres = [rows.at(unknowns, self.monomials) for rows in curved]
         local = [each.about(centre) for each, centre in zip(expansions, centres, strict=True)]
         changes = [rows.change(self.monomials) for rows in curved]
-        level = sum(rows.by_unit @ value for rows, (value, _) in zip(curved, local, strict=True))
+        level = self._by_unit(value for value, _ in local)
         total, reference = np.zeros_like(level), None
         slopes = [[np.zeros_like(x) for x in centre] for centre in centres] if with_slopes else []
         nodes = [(None, rule.centre)] * bool(rule.centre) + list(zip(rule.nodes, rule.weights, strict=True))
@@ -329,15 +381,13 @@ class Lanes:
             inner = np.zeros((len(unknowns), 1)) if node is None else factor.inner_offsets(node[:, None])
             offsets = [change(inner) for change in changes]
             bends = [each.bend(x) for each, x in zip(expansions, offsets, strict=True)]
-            odd = sum(rows.by_unit @ _dot(own[1], x) for rows, own, x in zip(curved, local, offsets, strict=True))
-            even = (
-                level + sum(rows.by_unit @ _dot(*pair) for rows, *pair in zip(curved, bends, offsets, strict=True)) / 2
-            )
+            odd = self._by_unit(_dot(own[1], x) for own, x in zip(local, offsets, strict=True))
+            even = level + self._by_unit(map(_dot, bends, offsets)) / 2
             for sign, move in ((1, np.add), (-1, np.subtract))[: 1 if node is None else 2]:
                 found = [
                     f(list(map(move, a, b)), order) for f, a, b in zip(self._densities, centres, offsets, strict=True)
                 ]
-                gap = sum(rows.by_unit @ x[0] for rows, x in zip(curved, found, strict=True)) - even - sign * odd
+                gap = self._by_unit(x[0] for x in found) - even - sign * odd
                 reference = np.where(np.isfinite(gap), gap, 0) if reference is None else reference
                 share = weight * np.exp(np.where(np.isnan(gap), -np.inf, gap) - reference)
                 total += share

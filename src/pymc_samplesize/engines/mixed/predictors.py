@@ -56,7 +56,7 @@ class Predictors:
     def product(self, first: int | None, second: int | None) -> tuple[np.ndarray, Matrix]:
         """The terms of the product of two predictors, and what takes a weight for each row to their coefficients.
 
-        None stands for the number 1.
+        None stands for the number 1, and a square is halved.
         """
         left, right = (self._one if i is None else self.matrices[i] for i in (first, second))
         rows = np.repeat(np.arange(self.rows), np.diff(left.indptr))
@@ -64,7 +64,7 @@ class Predictors:
         mine, theirs = runs(starts, right.indptr[rows + 1] - starts)
         weights = left.data[mine] * right.data[theirs]
         if first == second:
-            weights *= 1 + (mine != theirs)
+            weights *= np.where(mine == theirs, 0.5, 1)
         pairs, which = distinct_rows(np.column_stack([left.indices[mine], right.indices[theirs]]))
         factors = np.column_stack([self.columns[pairs[:, 0]], self.columns[pairs[:, 1]]])
         return factors, Matrix(sparse.csr_array((weights, (which, rows[mine])), (len(pairs), self.rows)))

@@ -39,16 +39,19 @@ def differences(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return (up - down) / 2, curvature
 
 
-def find_frames(density: LogDensity, frames: Gaussians, at: np.ndarray, widest: np.ndarray) -> np.ndarray:
+def find_frames(
+    density: LogDensity, frames: Gaussians, at: np.ndarray, widest: np.ndarray, *, turn: bool
+) -> np.ndarray:
     """Move the ``frames`` of the data sets ``at`` near their modes, by Newton steps. Return those that got there.
 
-    Differences over a whole SD give the curvature that matters for a proposal. Every other step spares the pairs.
+    Differences over a whole SD give the curvature that matters for a proposal. Every other step takes pairs of
+    axes too, for their correlations. Unless the frames must ``turn``, one step may do.
     """
     size, count = frames.centre.shape[1], len(frames.centre)
     best, height, reach = frames.centre.copy(), np.full(count, -np.inf), np.full(count, 3.0)
-    found, is_turned = [at[: 0 if size else None]], np.zeros(count, bool)
+    found, is_turned = [at[: 0 if size else None]], np.full(count, not turn)
     for number in range(_MOST_STEPS if size else 0):
-        whole = size <= 2 or number % 2 == 1
+        whole = size <= 2 or (number % 2 == 1 and (turn or number > 1))
         values = density(frames[at].at(stencil(size, whole=whole)), at)
         is_better = values[:, 0] > height[at] - 0.5
         worse, moved, values = at[~is_better], at[is_better], values[is_better]
@@ -59,7 +62,9 @@ def find_frames(density: LogDensity, frames: Gaussians, at: np.ndarray, widest: 
         frames[moved], step, is_sound = _stepped(frames[moved], gradient, curvature, reach[moved], widest)
         reach[moved] *= 2
         is_turned[moved] |= whole & is_sound
-        is_done = is_turned[moved] & is_sound & (step < 1.5) & (bends > 0.01).all(axis=1) | (number > 5) & (step < 0.3)
+        is_done = is_turned[moved] & is_sound & (step < (1.5 if turn else 2.5)) & (bends > 0.01).all(axis=1) | (
+            number > 5
+        ) & (step < 0.3)
         found.append(moved[is_done])
         if not len(at := np.sort(np.r_[moved[~is_done], worse[np.isfinite(height[worse])]])):
             break
@@ -129,7 +134,7 @@ class Proposal:
         self._masses = [x / x.sum(axis=2, keepdims=True) for x in masses]
 
     def __call__(self, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From uniform numbers (data sets, points, size + 1): points, their log density, and the profiles' sum there."""
+        """From uniform numbers (data sets, points, size + 1): points, their log density, and the profiles' sum."""
         choice, uniform = uniform[..., -1:], uniform[..., :-1].mT
         size = uniform.shape[1]
         found = [_inverted(masses, uniform) for masses in self._masses]

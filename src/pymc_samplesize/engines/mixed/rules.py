@@ -10,6 +10,8 @@ from scipy.special import ndtri
 _NODES = {1: (3, 5, 9, 17, 33), 2: (2, 3, 5, 7, 11), 3: (2, 3, 4, 5, 7)}
 _PAIRS = (1, 3, 12, 48, 192)
 LEVELS = len(_PAIRS)
+# The level below all others, whose one node is the mode.
+LAPLACE = -1
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Rule:
 
 def rule(unit: np.ndarray, level: int) -> Rule:
     """``unit`` names that of each value."""
-    if not len(unit):
+    if not len(unit) or level == LAPLACE:
         return Rule(np.zeros((0, 0)), np.zeros(0), 1.0)
     sizes, rng = np.bincount(unit), np.random.default_rng(level)
     if (size := int(sizes.max())) not in _NODES:

@@ -13,7 +13,7 @@ from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed import summary
 from pymc_samplesize.engines.mixed.marginal import Integrated, Marginal
 from pymc_samplesize.engines.mixed.proposal import FAR_KNOTS, NEAR_KNOTS, Profiles, Proposal, along_axes, find_frames
-from pymc_samplesize.engines.mixed.rules import LEVELS
+from pymc_samplesize.engines.mixed.rules import LAPLACE, LEVELS
 from pymc_samplesize.engines.newton import Gaussians
 
 _MOST_VALUES = 2**21
@@ -22,18 +22,23 @@ _CHEAP_DRAWS = 1024
 
 @dataclass(frozen=True)
 class Stage:
-    """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature."""
+    """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature.
+
+    One that does not ``turn`` takes the hyperparameters for uncorrelated.
+    """
 
     points: int
     least: float
     temper: float = 0.8
     far: bool = False
+    turn: bool = True
 
 
 THOROUGH = (Stage(512, 60, 0.7, far=True), Stage(4096, 100, 0.35, far=True))
 DEEP = (Stage(4096, 200, 0.7, far=True), Stage(16384, 200, 0.35, far=True))
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
 QUICK = (Stage(32, 8), *MORE_POINTS)
+LEAN = (Stage(16, 5, turn=False), Stage(64, 16), *THOROUGH)
 
 
 class MixedSampler:
@@ -47,7 +52,7 @@ class MixedSampler:
         spread = np.minimum(self._widest / 2, 1) * min(1, 3 / np.sqrt(len(self._model.latent_at)))
         self.frames = Gaussians(job.start[:, self._model.hyper_at], np.tile(np.diag(spread), (len(job), 1, 1)))
         # Of the quadrature, while the posterior is sought and then while it is sampled.
-        self._rough, self.level = np.zeros((2, len(job)), int)
+        self._rough, self.level = np.full(len(job), LAPLACE), np.zeros(len(job), int)
 
     def _integrated(self, points: np.ndarray, at: np.ndarray, levels: np.ndarray, **arrays: np.ndarray) -> Integrated:
         pieces = []
@@ -64,38 +69,42 @@ class MixedSampler:
         """At points that lie around the first."""
         for level in np.unique(self._rough[at]):
             mine = self._rough[at] == level
-            self._marginal.move_to(points[mine, 0], at[mine], level)
+            self._marginal.move_to(points[mine, 0], at[mine], max(level, 0))
         return self._integrated(points, at, self._rough[at])
 
-    def _find(self, at: np.ndarray) -> np.ndarray:
-        return find_frames(lambda *given: self._around(*given).log_density, self.frames, at, self._widest)
+    def _find(self, at: np.ndarray, turn: bool) -> np.ndarray:
+        if not len(at):
+            return at
+        return find_frames(lambda *given: self._around(*given).log_density, self.frames, at, self._widest, turn=turn)
 
-    def locate(self) -> np.ndarray:
+    def _locate(self, turn: bool) -> np.ndarray:
         """Find the posteriors and the quadrature that each needs. Return the data sets for which that worked."""
-        at = self._find(np.arange(len(self._job)))
+        at = self._find(np.arange(len(self._job)), turn)
         units = self._marginal.layout.pattern.units
         if self._marginal.is_gaussian or not units or not len(at):
             return at
         # The error of a rule grows with the scales, so it is judged above their mode.
-        points = self.frames.at(np.full((1, self._size), min(1, 2 / np.sqrt(max(self._size, 1)))))
-        pending, coarse = at, self._marginal(points[at], at, 0, by_unit=True).by_unit[:, 0]
-        for level in range(1, LEVELS):
+        points = self.frames.at(np.full((1, self._size), 1 / np.sqrt(max(self._size, 1))))
+        pending, coarse, error = at, np.zeros((len(at), units)), np.zeros(0)
+        for level in range(LEVELS):
             fine = self._marginal(points[pending], pending, level, by_unit=True).by_unit[:, 0]
-            error = np.maximum(np.abs((fine - coarse).sum(axis=1)) / np.sqrt(units), (fine - coarse).std(axis=1) / 2)
-            self._rough[pending[~(error < 10 * tuning.QUADRATURE_TOLERANCE)]] = level
-            is_off = ~(error < tuning.QUADRATURE_TOLERANCE)
-            pending, coarse = pending[is_off], fine[is_off]
+            error = np.maximum(np.abs((fine - coarse).sum(axis=1)) / np.sqrt(units), (fine - coarse).std(axis=1))
+            self._rough[pending[~(error < tuning.ROUGH_QUADRATURE_TOLERANCE)]] = level
+            is_off = ~(error < tuning.QUADRATURE_TOLERANCE) | (level == 0)
+            pending, coarse, error = pending[is_off], fine[is_off], error[is_off]
             self.level[pending] = level
             if not len(pending):
                 break
-        at = np.setdiff1d(at, pending[~(error[is_off] < 5 * tuning.QUADRATURE_TOLERANCE)])
-        again = at[self._rough[at] > 0]
-        return np.union1d(np.setdiff1d(at, again), self._find(again)) if len(again) else at
+        at = np.setdiff1d(at, pending[~(error < 3 * tuning.QUADRATURE_TOLERANCE)])
+        again = at[self._rough[at] > LAPLACE]
+        return np.union1d(np.setdiff1d(at, again), self._find(again, turn))
 
     def fit(self, stages: Sequence[Stage]) -> Fits:
-        fits, pending = self._job.blank(NAME), self.locate()
+        fits, pending = self._job.blank(NAME), self._locate(stages[0].turn)
         elements = max(self._job.truth.shape[1], self._marginal.layout.targets)
         for number, stage in enumerate(stages):
+            if number and stage.turn != stages[number - 1].turn:
+                pending = self._find(pending, stage.turn)
             cost = len(pending) * stage.points * (self._border + elements * (40 + elements))
             for at in filter(len, np.array_split(pending, 1 + cost // _MOST_VALUES)):
                 fits[at] = self._sample(at, stage, number)

@@ -46,7 +46,8 @@ class GroupCopier:
             rows = as_matrix(self._columns(axis, root), axis.length)
             columns += [sizes, *((np.bincount(members, x, root.length) / sizes.clip(1)).round(9) for x in rows.T)]
             # A column that numbers something within the groups, such as classes in schools, is no part of a pattern.
-            shared = rows[:, [len(np.unique(x)) <= max(2 * sizes.max(), 12) for x in rows.T]]
+            levels = np.array([len(np.unique(x)) for x in rows.T])
+            shared = rows[:, levels <= max(2 * int(sizes.max()), 12)]
             marks = np.random.default_rng(0).integers(2**20, size=axis.length)[row_codes(shared)]
             columns.append(np.unique(np.bincount(members, marks, root.length), return_inverse=True)[1])
         return RowTable(columns, root.length, all_distinct=True)

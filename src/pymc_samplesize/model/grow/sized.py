@@ -26,7 +26,7 @@ class SizedTerm:
 
 @dataclass(frozen=True, eq=False)
 class SizedModel:
-    """``sizes`` gives the rows or trials of each observed variable, and ``groups`` those of factors that grow together."""
+    """``sizes`` has the rows or trials of each observed variable, and ``groups`` counts factors that grow together."""
 
     n: int
     functions: ModelFunctions

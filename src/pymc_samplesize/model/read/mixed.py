@@ -16,7 +16,6 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_samplesize import tuning
 from pymc_samplesize.model.graph.expansion import Expansion, Kinds
 from pymc_samplesize.model.graph.linear_form import (
     in_simple_operations,
@@ -112,8 +111,6 @@ class MixedModel:
         )
         if not self.names:
             raise NotMixed("it has no latent values that enter through linear predictors")
-        if len(self.hyper_at) > tuning.MOST_HYPERPARAMETERS:
-            raise NotMixed(f"more than {tuning.MOST_HYPERPARAMETERS} parameters are not latent values")
         self.hyper = pt.tensor("hyperparameters", dtype="float64", shape=self.hyper_at.shape)
         self._pieces = as_pieces(self.hyper, [self._values[name] for name in self._others])
         self.expansion = Expansion([self._values[name] for name in self.names])

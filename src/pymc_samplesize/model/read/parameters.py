@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.graph.private import is_default_transform
-from pymc_samplesize.model.graph.to_numpy import BatchFormula
+from pymc_samplesize.model.graph.to_numpy import BatchFormula, Formula
 from pymc_samplesize.model.graph.tools import among, as_built, flatten, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 
@@ -27,6 +28,19 @@ def as_pieces(vector: Variable, variables: Sequence[Variable]) -> dict[Variable,
         pieces[x] = (vector[start:stop].reshape(x.type.shape) if x.ndim else vector[start]).astype(x.dtype)
         start = stop
     return pieces
+
+
+class _ManyDraws:
+    """In place of a ``BatchFormula``: an LKJ prior has a loop inside, but PyMC can draw many at once."""
+
+    vectorised = True
+
+    def __init__(self, prior: Variable) -> None:
+        size = pt.lscalar()
+        self._formula = Formula([size], [change_dist_size(prior, (size,), expand=True)])
+
+    def __call__(self, size: int, *_: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        return self._formula(size, rng=rng)
 
 
 class Parameters:
@@ -90,7 +104,7 @@ class Parameters:
         self._of_z = dict(zip(self._of_values, rebuild(list(self._of_values.values()), pieces), strict=True))
         terms = rebuild(factors, pieces)
         self._factors, self._prior_terms = terms, [term.sum() for term in terms]
-        self._draw: dict[str, BatchFormula] = {}
+        self._draw: dict[str, BatchFormula | _ManyDraws] = {}
         self.collected: list[Variable] = []
         self.in_collected: list[str] = []
         self.collected_values = sum(frozen.observed_values(x).size for x in frozen.collected if x in model.observed_RVs)
@@ -155,6 +169,8 @@ class Parameters:
         parents = self.parents[name]
         if name not in self._draw:
             self._draw[name] = BatchFormula([self.theta[p] for p in parents], [self.priors[name]])
+            if not self._draw[name].vectorised and not parents and "lkj" in str(self.priors[name].owner.op).lower():
+                self._draw[name] = _ManyDraws(self.priors[name])
         return self._draw[name](size, *(theta[p] for p in parents), rng=rng)[0]
 
     def draws_quickly(self, name: str) -> bool:

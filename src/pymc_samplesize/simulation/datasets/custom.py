@@ -27,7 +27,7 @@ def simulate_with(simulator: Simulator, model: SizedModel, theta: Values, rng: n
         studies.append(made if isinstance(made, Mapping) else {names[0]: made})
         if set(studies[-1]) != set(names):
             raise ModelError(f"The simulator must return a dict with the keys {names}, not {list(studies[-1])}.")
-    terms, seeds = [], np.zeros(size, int)
+    terms, seeds, for_dropout = [], np.zeros(size, int), rng.integers(2**62, size=size)
     for sized in model.terms:
         tile = sized.term.tile
         outcomes = [
@@ -35,7 +35,9 @@ def simulate_with(simulator: Simulator, model: SizedModel, theta: Values, rng: n
             for each in sized.term.observed
         ]
         inputs = [tiled(column, tile) for column in sized.source.rows(sized.rows, seeds, rng)]
-        terms.append(Tiles(tiled(sized.source.seen(sized.rows, size, rng), tile, zero_padding=True), inputs, outcomes))
+        terms.append(
+            Tiles(tiled(sized.source.seen(sized.rows, for_dropout, rng), tile, zero_padding=True), inputs, outcomes)
+        )
     return Batch(terms, np.arange(size))
 
 
