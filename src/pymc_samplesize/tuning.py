@@ -17,6 +17,7 @@ LEAST_CHAIN_ESS = 30  # With fewer, the bias of a variance is no longer of first
 # Single fits. These are loose, as a sample that missed a tail looks good, and to prefer it would bias u² down.
 LEAST_ESS = 160  # Keeps the noise of one variance near 10%.
 LEAST_RIDGE_ESS = 5  # Of the 64 points across a ridge. Their noise is shared along it, so few will do.
+MOST_MIXED_NOISE = 0.35  # Beyond this one stray weight rules a fit of few points, whose halves then understate it.
 MOST_PARETO_K = 0.7  # Above this, importance sampling converges too slowly to trust (Vehtari and others).
 NEGLIGIBLE_MODE = 25.0  # A mode this far below the best, in log evidence, cannot matter however far off.
 QUADRATURE_TOLERANCE = 0.025  # Of the log density, over the root of the units. It moves a scale by about 0.1 SD.

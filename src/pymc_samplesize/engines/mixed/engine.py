@@ -15,6 +15,7 @@ from pymc_samplesize.engines.importance.engine import BUDGET
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed.integral import Integral, share_covariates
 from pymc_samplesize.engines.mixed.sampler import DEEP, LEAN, MORE_POINTS, QUICK, THOROUGH, MixedSampler, Stage
+from pymc_samplesize.wording import listed
 
 _TRIED = 32
 
@@ -31,12 +32,13 @@ class MixedEngine(Engine):
     budget = replace(BUDGET, least=768, usual=1024, audited=32)
     auditor: ClassVar[str | None] = "mixed_thorough"
     stages: Sequence[Stage]
-    tried_as = "mixed_quick"
 
     def fit(self, job: FitJob) -> Fits:
         return self._fit(job, self.model.once(Integral), self.stages)
 
     def _fit(self, job: FitJob, integral: Integral, stages: Sequence[Stage]) -> Fits:
+        if left := set(self.model.functions.latent.effects) - set(integral.model.names):
+            raise NotDifferentiable(f"{listed(sorted(left))} cannot be integrated out")
         if len(integral.model.hyper_at) > tuning.MOST_HYPERPARAMETERS:
             raise NotDifferentiable(f"more than {tuning.MOST_HYPERPARAMETERS} parameters cannot be integrated out")
         fits = job.blank(self.name)
@@ -51,23 +53,25 @@ class MixedEngine(Engine):
         if not (has_groups or is_large) or not (is_large or share_covariates(trial.sample(_TRIED).data)):
             return None
         try:
-            if trial.fits("mixed_lean", 4).ok.mean() < 0.5:
+            if trial.fits("mixed_quick", 4).ok.mean() < 0.5:
                 return None
-            fits = trial.fits(self.tried_as, _TRIED)
-            if fits.ok.mean() >= tuning.LEAST_PASSING_MIXED and self._has_enough_points(fits[fits.ok]):
+            if trial.fits("mixed_quick", _TRIED).ok.mean() >= tuning.LEAST_PASSING_MIXED and self._is_enough(trial):
                 return "the latent effects can be integrated out, which leaves few parameters"
         except NotDifferentiable:
             return None
         return None
 
-    def _has_enough_points(self, tried: Fits) -> bool:
-        """Judged from a rung with as many points, or fewer."""
-        points = self.stages[0].points
-        fewer = points / min(points, QUICK[0].points)
-        noise = np.mean(tried.noise / tried.variance**2, axis=0).max() / fewer
-        return bool(
-            noise < tuning.MIXED_NOISE**2 and np.median(tried.roughness) ** 2 / points < tuning.MIXED_UNEVENNESS
-        )
+    def _is_enough(self, trial: Trial) -> bool:
+        """Whether it has enough points. Few know their own noise poorly, so that must be slight beside the spread."""
+        quick = trial.fits("mixed_quick", _TRIED)
+        quick = quick[quick.ok]
+        noise = np.mean(quick.noise / quick.variance**2, axis=0) * QUICK[0].points / self.stages[0].points
+        return self._is_quiet(noise, quick)
+
+    def _is_quiet(self, noise: np.ndarray, fits: Fits) -> bool:
+        allowed = (np.log(fits.variance).std(axis=0) / 2).clip(tuning.MIXED_NOISE / 3, tuning.MIXED_NOISE)
+        is_even = np.median(fits.roughness) ** 2 / self.stages[0].points < tuning.MIXED_UNEVENNESS
+        return bool(is_even and (noise < allowed**2).all())
 
     def _compare_starts(self, fits: Fits, home: Fits, owners: np.ndarray) -> None:
         """Unlike a chain, a fit around one mode cannot reach even a close neighbour."""
@@ -77,8 +81,14 @@ class MixedEngine(Engine):
 
 
 class MixedLean(MixedEngine):
-    method = tried_as = "mixed_lean"
-    stages = LEAN
+    method, stages = "mixed_lean", LEAN
+
+    def _is_enough(self, trial: Trial) -> bool:
+        lean, quick = (trial.fits(method, _TRIED) for method in (self.method, "mixed_quick"))
+        both = lean.ok & quick.ok
+        gaps = ((lean.variance - quick.variance) ** 2 - quick.noise) / quick.variance**2
+        noise = np.maximum(gaps[both].mean(axis=0), (lean.noise / quick.variance**2)[both].mean(axis=0))
+        return both.mean() >= tuning.LEAST_PASSING_MIXED and self._is_quiet(noise, lean[both])
 
 
 class MixedQuick(MixedEngine):
@@ -100,5 +110,5 @@ class MixedThorough(MixedEngine):
             integral = self.model.once(_for_deep_tails)
         return self._fit(job, integral, DEEP)
 
-    def _has_enough_points(self, tried: Fits) -> bool:
+    def _is_enough(self, trial: Trial) -> bool:
         return True

@@ -19,7 +19,7 @@ from pymc_samplesize.model.graph.tools import among, applies, live_in, rebuild, 
 from pymc_samplesize.model.read.frozen import stable_density
 
 _ROWS = 2**14
-_POINTS = 256
+_POINTS = 512
 
 
 def _types(variables: Sequence[Variable]) -> list[tuple[tuple, Any]]:

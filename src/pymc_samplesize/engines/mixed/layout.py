@@ -119,7 +119,8 @@ class Layout:
             else RowLayout(model, x, data[x.term], used[x.term], store)
             for x in model.rows
         ]
-        linear = model.target[0]
+        linear, formula = model.target
+        self.formula = formula and store.made(HyperKernel, formula[:1], formula[1:])
         atoms = model.of_hyperparameters(model.expansion.atoms)
         self._atoms = store.made(HyperKernel, [model.hyper], [model.hyperprior, *atoms])
         # Half of a Cholesky factor is always 0, and would double the work.

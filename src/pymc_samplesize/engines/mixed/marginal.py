@@ -32,8 +32,8 @@ class Integrated:
     ----------
     log_density, laplace : ndarray
         Up to a constant, and the same without the correction. If the border was drawn, the first is a weight.
-    mean, covariance, drawn : ndarray
-        Of the target's predictors, as the border is drawn, and their values at the draw.
+    mean, loads : ndarray
+        The target's predictors where the border's draw is 0, and their slopes in that draw.
     tilt : ndarray
         The correction's gradient in the border.
     by_unit : ndarray
@@ -43,8 +43,7 @@ class Integrated:
     log_density: np.ndarray
     laplace: np.ndarray
     mean: np.ndarray
-    covariance: np.ndarray
-    drawn: np.ndarray
+    loads: np.ndarray
     tilt: np.ndarray
     by_unit: np.ndarray
 
@@ -312,16 +311,16 @@ class Lanes:
         self.log_prior[active] = np.nan
         return expansions
 
-    def _result(self, factor: Factor, centre: np.ndarray, standard: np.ndarray, correction: np.ndarray) -> Integrated:
+    def _result(self, factor: Factor, centre: np.ndarray, correction: np.ndarray) -> Integrated:
         slopes, none = self._layout.target(self.monomials), np.zeros((len(centre), 0))
         loads = factor.whitened(slopes[..., :-1])
         mean = slopes[..., -1] + (loads @ centre[..., None])[..., 0]
-        drawn, laplace = mean + (loads @ standard[..., None])[..., 0], self.log_prior + factor.log_integral
-        return Integrated(laplace + correction, laplace, mean, loads @ loads.mT, drawn, none, none)
+        laplace = self.log_prior + factor.log_integral
+        return Integrated(laplace + correction, laplace, mean, loads, none, none)
 
     def exactly(self) -> Integrated:
         factor = self._factor([])
-        return self._result(factor, factor.peak, 0 * factor.peak, np.zeros(len(factor.peak)))
+        return self._result(factor, factor.peak, np.zeros(len(factor.peak)))
 
     def corrected(
         self, expansions: list[_Expansion], rule: Rule, draws: np.ndarray | None, with_tilt: bool
@@ -340,7 +339,7 @@ class Lanes:
             if with_tilt:
                 tilt = factor.border_slopes(gradient)
                 correction += ((factor.whitened(tilt[:, None])[:, 0] - shift) ** 2).sum(axis=1) / 2
-        found = self._result(factor, factor.peak + shift, standard, correction)
+        found = self._result(factor, factor.peak + shift, correction)
         found.tilt, found.by_unit = tilt, by_unit[:-1].T
         return found
 

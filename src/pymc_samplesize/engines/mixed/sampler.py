@@ -17,28 +17,27 @@ from pymc_samplesize.engines.mixed.rules import LAPLACE, LEVELS
 from pymc_samplesize.engines.newton import Gaussians
 
 _MOST_VALUES = 2**21
-_CHEAP_DRAWS = 1024
 
 
 @dataclass(frozen=True)
 class Stage:
     """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature.
 
-    One that does not ``turn`` takes the hyperparameters for uncorrelated.
+    One that is not ``careful`` takes the hyperparameters for uncorrelated, and the border's Gaussian as Laplace has it.
     """
 
     points: int
     least: float
     temper: float = 0.8
     far: bool = False
-    turn: bool = True
+    careful: bool = True
 
 
 THOROUGH = (Stage(512, 60, 0.7, far=True), Stage(4096, 100, 0.35, far=True))
 DEEP = (Stage(4096, 200, 0.7, far=True), Stage(16384, 200, 0.35, far=True))
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
 QUICK = (Stage(32, 8), *MORE_POINTS)
-LEAN = (Stage(16, 5, turn=False), Stage(64, 16), *THOROUGH)
+LEAN = (Stage(16, 5, careful=False), Stage(64, 16), *THOROUGH)
 
 
 class MixedSampler:
@@ -65,17 +64,18 @@ class MixedSampler:
             *(np.concatenate(x)[back] for x in zip(*(vars(each).values() for each in pieces), strict=True))
         )
 
-    def _around(self, points: np.ndarray, at: np.ndarray) -> Integrated:
+    def _around(self, points: np.ndarray, at: np.ndarray, levels: np.ndarray) -> Integrated:
         """At points that lie around the first."""
-        for level in np.unique(self._rough[at]):
-            mine = self._rough[at] == level
-            self._marginal.move_to(points[mine, 0], at[mine], max(level, 0))
-        return self._integrated(points, at, self._rough[at])
+        for level in np.unique(levels):
+            self._marginal.move_to(points[levels == level, 0], at[levels == level], max(level, 0))
+        return self._integrated(points, at, levels)
 
     def _find(self, at: np.ndarray, turn: bool) -> np.ndarray:
         if not len(at):
             return at
-        return find_frames(lambda *given: self._around(*given).log_density, self.frames, at, self._widest, turn=turn)
+        return find_frames(
+            lambda x, at: self._around(x, at, self._rough[at]).log_density, self.frames, at, self._widest, turn=turn
+        )
 
     def _locate(self, turn: bool) -> np.ndarray:
         """Find the posteriors and the quadrature that each needs. Return the data sets for which that worked."""
@@ -83,13 +83,17 @@ class MixedSampler:
         units = self._marginal.layout.pattern.units
         if self._marginal.is_gaussian or not units or not len(at):
             return at
-        # The error of a rule grows with the scales, so it is judged above their mode.
-        points = self.frames.at(np.full((1, self._size), 1 / np.sqrt(max(self._size, 1))))
-        pending, coarse, error = at, np.zeros((len(at), units)), np.zeros(0)
+        # The error of a rule grows with the scales, so it is judged above their mode. Where they are the target, so is
+        # how it bends, as that changes their variance.
+        steps = np.array([[1.0], [0], [-1]] if self._model.target[1] else [[1.0]])
+        points = self.frames.at(steps * np.ones(self._size) / max(self._size, 1) ** 0.25)
+        pending, coarse, error = at, np.zeros((len(at), len(steps), units)), np.zeros(0)
         for level in range(LEVELS):
-            fine = self._marginal(points[pending], pending, level, by_unit=True).by_unit[:, 0]
-            error = np.maximum(np.abs((fine - coarse).sum(axis=1)) / np.sqrt(units), (fine - coarse).std(axis=1))
+            fine = self._marginal(points[pending], pending, level, by_unit=True).by_unit
+            change = fine - coarse
+            error = np.maximum(np.abs(change[:, 0].sum(axis=1)) / np.sqrt(units), change[:, 0].std(axis=1))
             self._rough[pending[~(error < tuning.ROUGH_QUADRATURE_TOLERANCE)]] = level
+            error = np.maximum(error, 3 * np.abs(np.diff(change.sum(axis=2), 2, axis=1)).sum(axis=1))
             is_off = ~(error < tuning.QUADRATURE_TOLERANCE) | (level == 0)
             pending, coarse, error = pending[is_off], fine[is_off], error[is_off]
             self.level[pending] = level
@@ -100,12 +104,12 @@ class MixedSampler:
         return np.union1d(np.setdiff1d(at, again), self._find(again, turn))
 
     def fit(self, stages: Sequence[Stage]) -> Fits:
-        fits, pending = self._job.blank(NAME), self._locate(stages[0].turn)
+        fits, pending = self._job.blank(NAME), self._locate(stages[0].careful)
         elements = max(self._job.truth.shape[1], self._marginal.layout.targets)
         for number, stage in enumerate(stages):
-            if number and stage.turn != stages[number - 1].turn:
-                pending = self._find(pending, stage.turn)
-            cost = len(pending) * stage.points * (self._border + elements * (40 + elements))
+            if number and stage.careful != stages[number - 1].careful:
+                pending = self._find(pending, stage.careful)
+            cost = len(pending) * stage.points * (1 + elements) * (40 + elements + self._border)
             for at in filter(len, np.array_split(pending, 1 + cost // _MOST_VALUES)):
                 fits[at] = self._sample(at, stage, number)
             if not number:
@@ -118,50 +122,81 @@ class MixedSampler:
     def _sample(self, at: np.ndarray, stage: Stage, stream: int) -> Fits:
         job, frames, size = self._job.take(at), self.frames[at], self._size
         knots, is_exact = FAR_KNOTS if stage.far else NEAR_KNOTS, self._marginal.is_gaussian
-        axes = self._around(frames.at(along_axes(knots, size)), at)
-        is_lost = ~np.isfinite(axes.log_density[:, 0])
+        rough = np.maximum(self._rough[at], (self.level[at] - 1).clip(0)) if stage.careful else self._rough[at]
+        axes = self._around(frames.at(along_axes(knots, size)), at, rough)
         wide = (2 / ndtri(job.depth or 1e-4)) ** 2 * stage.temper / 0.7 if stage.far else None
         proposal = Proposal(Profiles(knots, axes.log_density), stage.temper, wide)
         normal = standard_points(job.keys, stream, stage.points, size + 1 + (0 if is_exact else self._border))
         standard, log_proposal, profile = proposal(ndtr(normal[..., : size + 1]))
         points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
         if is_exact:
-            found = self._integrated(points, at, 0 * levels)
+            found, drawn = self._integrated(points, at, levels), None
             expected = found.log_density
         else:
-            tilt = Profiles(knots, axes.tilt)(standard.clip(-3, 3))
-            found = self._integrated(points, at, levels, draws=normal[..., size + 1 :], tilt=tilt)
+            found, drawn = self._with_draws(points, at, levels, normal[..., size + 1 :], axes, standard, stage)
             expected = found.laplace + Profiles(knots, axes.log_density - axes.laplace)(standard.clip(-3, 3))
-        is_finite = np.isfinite(found.log_density + found.mean.sum(axis=2) + found.covariance.sum(axis=(2, 3)))
+        is_finite = np.isfinite(found.log_density + found.mean.sum(axis=2) + found.loads.sum(axis=(2, 3)))
         # A point that could not be evaluated counts as having no weight, which must be what the profiles say too.
-        is_lost |= (normalised(profile - log_proposal)[0] * np.isnan(found.log_density)).sum(axis=1) > 0.02
+        is_lost = (normalised(profile - log_proposal)[0] * np.isnan(found.log_density)).sum(axis=1) > 0.02
         (weights, total), (smooth, _) = (
             normalised(np.where(is_finite, x - log_proposal, -1e300)) for x in (found.log_density, expected)
         )
-        formula = self._model.target[1]
-        if not found.mean.size:
-            values = self._target(points, found.mean)
-            if stage.far:
-                fits = summary.of_draws(job, values, weights, 1 / (weights**2).sum(axis=1))
-            else:
-                more, log_density, height = proposal(ndtr(standard_points(job.keys, 9, _CHEAP_DRAWS, size + 1)))
-                cheap = self._target(frames.at(more), more[..., :0]), height - log_density
-                fits = summary.of_hyperparameters(job, values, weights, profile - log_proposal, cheap)
+        if found.mean.size:
+            mean, loads = (np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.loads))
+            mixture = summary.Mixture(points, smooth, mean, loads @ loads.mT, drawn, weights)
+            is_linear = self._model.target[1] is None
+            fits = summary.of_linear(job, mixture) if is_linear else summary.of_formula(job, mixture, self._target)
         else:
-            mean, covariance, drawn = (
-                np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.covariance, found.drawn)
-            )
-            mixture = summary.Mixture(points, smooth, mean, covariance, None if is_exact else drawn, weights)
-            fits = summary.of_formula(job, mixture, self._target) if formula else summary.of_linear(job, mixture)
+            fits = summary.of_draws(job, self._target(points, found.mean), weights, 1 / (weights**2).sum(axis=1))
         fits.ess, fits.log_evidence = 1 / (weights**2).sum(axis=1), total + frames.log_volume
         fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
-        fits.ok &= (fits.ess >= stage.least) & ~is_lost
+        fits.ok &= (fits.ess >= stage.least) & ~is_lost & np.isfinite(axes.log_density[:, 0])
+        if not stage.far:
+            fits.ok &= (fits.noise <= (tuning.MOST_MIXED_NOISE * fits.variance) ** 2).all(axis=1)
         return fits
 
+    def _with_draws(
+        self,
+        points: np.ndarray,
+        at: np.ndarray,
+        levels: np.ndarray,
+        normal: np.ndarray,
+        axes: Integrated,
+        standard: np.ndarray,
+        stage: Stage,
+    ) -> tuple[Integrated, np.ndarray]:
+        """With the border drawn once at each point. Also gives the target's predictors at those draws."""
+        tilt = Profiles(FAR_KNOTS if stage.far else NEAR_KNOTS, axes.tilt)(standard.clip(-3, 3))
+        stretch = np.tile(np.eye(self._border), (len(at), 1, 1))
+        if stage.careful and self._border:
+            stretch = self._stretch(at, levels, axes.loads[:, 0])
+        draws = normal @ stretch
+        found = self._integrated(points, at, levels, draws=draws, tilt=tilt)
+        found.log_density += ((normal**2).sum(axis=2) - (draws**2).sum(axis=2)) / 2
+        drawn = found.mean + (found.loads @ draws[..., None])[..., 0]
+        found.loads = found.loads @ stretch[:, None]
+        return found, np.nan_to_num(drawn, posinf=0, neginf=0)
+
+    def _stretch(self, at: np.ndarray, levels: np.ndarray, loads: np.ndarray) -> np.ndarray:
+        """Integrating the units out widens the border's posterior. That is measured along the target, and across it."""
+        size = self._border
+        along = np.nan_to_num(loads[:, 0]) if loads.size else np.ones((len(at), size))
+        along = along / np.linalg.norm(along, axis=1, keepdims=True).clip(1e-300)
+        signs = np.random.default_rng(0).choice([-1.0, 1], size)
+        across = signs - along * (along @ signs)[:, None]
+        probes = 1.5 * np.stack([0 * along, along, -along, across, -across], axis=1)
+        values = self._integrated(
+            np.repeat(self.frames.centre[at, None], 5, axis=1), at, levels, draws=probes
+        ).log_density
+        bends = (values[:, [1, 3]] + values[:, [2, 4]] - 2 * values[:, :1]) / (probes[:, [1, 3]] ** 2).sum(axis=2).clip(
+            0.1
+        )
+        first, rest = (1 / np.sqrt(1 - np.nan_to_num(bends).clip(-0.5, 0.7))).T[..., None, None]
+        return rest * np.eye(size) + (first - rest) * along[:, None] * along[..., None]
+
     def _target(self, points: np.ndarray, predictors: np.ndarray) -> np.ndarray:
-        formula, shape = self._model.target[1], predictors.shape[:-1]
+        formula, shape = self._marginal.layout.formula, predictors.shape[:-1]
         assert formula
-        count = int(np.prod(shape))
-        flat = (np.broadcast_to(x, (*shape, x.shape[-1])).reshape(count, x.shape[-1]) for x in (points, predictors))
-        return formula(count, *flat)[0].reshape(*shape, -1)
+        both = np.concatenate([np.broadcast_to(points, (*shape, self._size)), predictors], axis=-1)
+        return formula(both.reshape(-1, both.shape[-1])).T.reshape(*shape, -1)

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from pymc_samplesize.engines import quantiles
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.points import normalised, standard_points
+from pymc_samplesize.engines.importance.points import standard_points
 from pymc_samplesize.engines.importance.sampler import NAME, in_halves, jackknifed, moments
 from pymc_samplesize.posteriors.base import cornish_fisher
 from pymc_samplesize.posteriors.expectations import MarginalExpectation
@@ -100,16 +100,6 @@ def of_formula(job: FitJob, mixture: Mixture, formula: Formula) -> Fits:
     real = None if mixture.drawn is None else formula(mixture.points, mixture.drawn)
     values, weights = _with_real_draws(mixture, formula(mixture.points[:, :, None], cheap), shares, real)
     return of_draws(job, values, weights, 8 / (mixture.own_weights**2).sum(axis=1))
-
-
-def of_hyperparameters(job: FitJob, values: np.ndarray, weights: np.ndarray, control: np.ndarray, cheap: tuple) -> Fits:
-    """``cheap`` holds many values with their log weights toward a density, and ``control`` the points' toward it."""
-    ess = 2 / (weights**2).sum(axis=1)
-    values, weights = (
-        _flat(np.concatenate([in_halves(a), in_halves(b)], axis=2))
-        for a, b in ((values, cheap[0]), (weights - normalised(control)[0], normalised(cheap[1])[0]))
-    )
-    return of_draws(job, values, weights, ess)
 
 
 def of_linear(job: FitJob, mixture: Mixture) -> Fits:

@@ -1,5 +1,6 @@
 """Rewrites that keep a graph's value wherever its parameters are valid, and lay bare what is linear in it."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 
@@ -11,6 +12,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Split
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.linalg import solve_triangular
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -49,6 +51,12 @@ def in_simple_operations(outputs: Sequence[Variable], inputs: Sequence[Variable]
         core = getattr(node.op, "core_op", node.op)
         if isinstance(core, Dot):
             return [_product(*new)]
+        if isinstance(node.op, Split):
+            axis = node.op.axis if len(new) == 2 else int(new[1].data)
+            edges = np.cumsum([0, *(shape_of(x)[axis] for x in node.outputs)]).tolist()
+            return [
+                new[0][(slice(None),) * (axis % new[0].ndim) + (slice(*ends),)] for ends in itertools.pairwise(edges)
+            ]
         if isinstance(core, SolveTriangular):
             identity = pt.constant(np.eye(shape_of(new[0])[-1]))
             inverse = solve_triangular(new[0], identity, lower=core.lower, unit_diagonal=core.unit_diagonal, b_ndim=2)

@@ -146,8 +146,11 @@ class MixedModel:
         return flatten([total])[0]
 
     @cached_property
-    def target(self) -> tuple[Polynomial, BatchFormula | None]:
-        """The target's own linear predictors, and its formula in the hyperparameters and those, unless it is them."""
+    def target(self) -> tuple[Polynomial, tuple[Variable, Variable] | None]:
+        """The target's own linear predictors, and unless it is them, its formula.
+
+        That is an input, which holds the hyperparameters and then the predictors, and the target in terms of it.
+        """
         [graph] = self._simple([self.functions.target.written])
         kinds = self._kinds([graph], self.names)
         predictors = kinds.predictors
@@ -156,10 +159,10 @@ class MixedModel:
         is_latent = (linear.factors > 0) & (linear.factors <= self.expansion.latent_size)
         if predictors == [graph] and len(np.unique(linear.element[is_latent.any(axis=1)])) == linear.size:
             return linear, None
-        vector = pt.tensor(dtype="float64", shape=linear.shape)
-        stand_ins = [pt.tensor(dtype=x.dtype, shape=shape_of(x)) for x in predictors]
-        pieces = dict(zip(predictors, as_pieces(vector, stand_ins).values(), strict=True))
-        return linear, BatchFormula([self.hyper, vector], rebuild([graph], pieces | self._pieces))
+        vector = pt.tensor(dtype="float64", shape=(len(self.hyper_at) + linear.size,))
+        stand_ins = [*self._pieces, *(pt.tensor(dtype=x.dtype, shape=shape_of(x)) for x in predictors)]
+        pieces = zip([*self._pieces, *predictors], as_pieces(vector, stand_ins).values(), strict=True)
+        return linear, (vector, rebuild([graph], dict(pieces))[0])
 
     def _simple(self, graphs: Sequence[Variable], data: Sequence[Variable] = ()) -> list[Variable]:
         graphs = self._parameters.in_terms_of_values(list(graphs))

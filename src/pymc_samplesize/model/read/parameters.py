@@ -88,7 +88,7 @@ class Parameters:
         self.slices = dict(zip(self.names, map(slice, edges, edges[1:]), strict=False))
         self.z = pt.tensor("z", dtype="float64", shape=(self.size,))
         self.values = {
-            name: pt.tensor(name, dtype=model.rvs_to_values[rv].dtype, shape=shape)
+            name: pt.tensor(dtype=model.rvs_to_values[rv].dtype, shape=shape)
             for name, rv, shape in zip(self.names, frozen.free, shapes, strict=True)
         }
         stand_ins = {model.rvs_to_values[rv]: x for rv, x in zip(frozen.free, self.values.values(), strict=True)}
