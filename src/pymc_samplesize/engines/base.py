@@ -84,6 +84,8 @@ class Engine(ABC):
         Whether a fit that fails its checks is still better than none.
     is_light : bool
         Whether a fit costs so little that Python's share of the work matters.
+    carries_over : bool
+        Whether, once it suits one size, it needs no trial at similar ones.
     lasts : bool
         Whether, once needed for some number of groups, it is for a similar number too, which saves a compilation.
     """
@@ -97,7 +99,7 @@ class Engine(ABC):
     successor: ClassVar[str | None] = "long_chains"
     trusts_fallback = True
     needs_jax = True
-    on_demand = last_resort = keeps_doubtful = is_light = lasts = reaches_tails = False
+    on_demand = last_resort = keeps_doubtful = is_light = carries_over = lasts = reaches_tails = False
     mode_checks = 8
 
     def __init__(self, model: CompiledModel) -> None:

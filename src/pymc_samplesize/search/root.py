@@ -70,6 +70,7 @@ class _Line:
     elasticity: float
     log_level: float
     log_level_error: float
+    has_sure_slope: bool
 
 
 class RootSearch:
@@ -214,6 +215,9 @@ class RootSearch:
             )
             if is_done or count >= most or (not is_near and abs(line.crossing - anchor) > 2 * line.error):
                 break
+            if not line.has_sure_slope and 2 * few <= count:
+                share = min(1, 3 * few / count)
+                continue
             # The further the answer lies from the anchor, the more of its error comes from the slope.
             share = float(np.clip(abs(line.crossing - anchor) / abs(neighbour - anchor), _LEAST_PAIRED, 1))
             count = min(most, int(count * np.clip(1.2 * (line.error / wanted) ** 2, 1.25, 4)))
@@ -256,7 +260,7 @@ class RootSearch:
         found, log_level, change = estimate(np.ones(len(results)))
         elasticity = 1 / max(-change / math.log(neighbour / anchor), 0.02)
         bend = abs(found - anchor * math.exp(np.clip(log_level * elasticity, -30, 30)))
-        return _Line(found, errors[0], freedom, bend, elasticity, log_level, errors[1])
+        return _Line(found, errors[0], freedom, bend, elasticity, log_level, errors[1], errors[2] < abs(change) / 4)
 
     def _ends_hold(self, found: SizeEstimate) -> bool:
         """A narrow interval claims more than a smooth curve can show, where rare rows give the true one steps."""

@@ -65,6 +65,8 @@ class Studies:
         return rung(self.choice(n).method)
 
     def choice(self, n: int) -> Choice:
+        if n not in self._sizes and (known := self._chosen_nearby(n)):
+            self._sizes[n] = _Size(known)
         if n not in self._sizes:
             self._progress.update(f"Choosing an engine at n = {n:,}", 0, 1)
             least = self._least
@@ -78,6 +80,12 @@ class Studies:
 
             self._sizes[n] = _Size(self._recalled((n, least), work))
         return self._sizes[n].choice
+
+    def _chosen_nearby(self, n: int) -> Choice | None:
+        """More groups make a posterior easier, and the answer's own size is audited whatever is chosen."""
+        reach = 8 if self.setup.parameters_grow else 1.5
+        known = (x.choice for size, x in self._sizes.items() if size / 1.5 <= n <= reach * size)
+        return next((choice for choice in known if rung(choice.method).carries_over), None)
 
     def _recalled[T](self, what: tuple, work: Callable[[], T]) -> T:
         memory, key = self.setup.shared.memory, (self.setup.token, self.truths.token, what)

@@ -18,7 +18,7 @@ _LEAST_UNITS = 4
 _CHEAP_BORDER = 64
 MOST_BORDER = 1500
 _MOST_SLOTS = 2**24
-_MOST_CANCELLED = 1e12
+_MOST_CANCELLED = 1e11
 
 
 class Sums:
@@ -187,7 +187,7 @@ class Factor:
         self.log_pivots = np.log(pivots)
         self.log_integral = ((self.peak**2).sum(axis=1) - corner) / 2 - self.log_pivots.sum(axis=0)
         # As a centred scale nears 0, huge entries cancel, and what is left of them is only rounding.
-        is_sound = (diagonal < _MOST_CANCELLED * pivots**2).all(axis=0) & (np.abs(entries[-1]) < 100 * _MOST_CANCELLED)
+        is_sound = (diagonal < _MOST_CANCELLED * pivots**2).all(axis=0) & (np.abs(entries[-1]) < 1000 * _MOST_CANCELLED)
         self.log_integral[~is_sound] = np.nan
 
     def _forward(self, right: np.ndarray) -> np.ndarray:

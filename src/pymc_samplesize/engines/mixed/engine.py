@@ -82,6 +82,7 @@ class MixedEngine(Engine):
 
 class MixedLean(MixedEngine):
     method, stages = "mixed_lean", LEAN
+    carries_over = True
 
     def _is_enough(self, trial: Trial) -> bool:
         lean, quick = (trial.fits(method, _TRIED) for method in (self.method, "mixed_quick"))
@@ -93,6 +94,7 @@ class MixedLean(MixedEngine):
 
 class MixedQuick(MixedEngine):
     method, stages = "mixed_quick", QUICK
+    carries_over = True
 
 
 class Mixed(MixedEngine):

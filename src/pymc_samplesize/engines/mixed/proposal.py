@@ -83,14 +83,19 @@ def _stepped(
     values, vectors = np.linalg.eigh(correlation)
     change = scale[..., None] * (vectors / np.sqrt(np.where(values > 0.02, values, 0.3))[:, None]) @ vectors.mT
     root = frames.root @ change
-    # The symmetric root of the correlations keeps each axis near one parameter, whose skew is its own.
-    spread = np.linalg.norm(root, axis=2, keepdims=True)
-    values, vectors = np.linalg.eigh((root / spread) @ (root / spread).mT)
-    root = np.minimum(spread, widest[:, None]) * (vectors * np.sqrt(values.clip(1e-12))[:, None]) @ vectors.mT
+    root = aligned_root(root @ root.mT)
+    root *= np.minimum(1, widest / np.linalg.norm(root, axis=2))[..., None]
     step = (root.mT @ np.linalg.solve(frames.root.mT, np.where(bends < 8, gradient, 0)[..., None]))[..., 0]
     length = np.abs(step).max(axis=1)
     step *= np.minimum(1, reach / length.clip(1e-300))[:, None]
     return Gaussians(frames.centre + (root @ step[..., None])[..., 0], root), length, is_sound
+
+
+def aligned_root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric root of the correlations keeps each axis near one parameter, whose skew is its own."""
+    spread = np.sqrt(np.einsum("bii->bi", covariance))[..., None]
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance / spread / spread.mT))
+    return spread * (vectors * np.sqrt(values.clip(1e-12))[:, None]) @ vectors.mT
 
 
 def along_axes(knots: np.ndarray, size: int) -> np.ndarray:

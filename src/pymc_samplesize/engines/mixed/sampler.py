@@ -12,7 +12,15 @@ from pymc_samplesize.engines.importance.points import normalised, standard_point
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed import summary
 from pymc_samplesize.engines.mixed.marginal import Integrated, Marginal
-from pymc_samplesize.engines.mixed.proposal import FAR_KNOTS, NEAR_KNOTS, Profiles, Proposal, along_axes, find_frames
+from pymc_samplesize.engines.mixed.proposal import (
+    FAR_KNOTS,
+    NEAR_KNOTS,
+    Profiles,
+    Proposal,
+    aligned_root,
+    along_axes,
+    find_frames,
+)
 from pymc_samplesize.engines.mixed.rules import LAPLACE, LEVELS
 from pymc_samplesize.engines.newton import Gaussians
 
@@ -24,6 +32,7 @@ class Stage:
     """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature.
 
     One that is not ``careful`` takes the hyperparameters for uncorrelated, and the border's Gaussian as Laplace has it.
+    One that is ``refitted`` spreads its points as the weights of the last did, which copes with a curved ridge.
     """
 
     points: int
@@ -31,10 +40,12 @@ class Stage:
     temper: float = 0.8
     far: bool = False
     careful: bool = True
+    refitted: bool = False
 
 
-THOROUGH = (Stage(512, 60, 0.7, far=True), Stage(4096, 100, 0.35, far=True))
-DEEP = (Stage(4096, 200, 0.7, far=True), Stage(16384, 200, 0.35, far=True))
+_RESCUE = (Stage(1024, 100, far=True, refitted=True), Stage(4096, 100, far=True, refitted=True))
+THOROUGH = (Stage(512, 60, 0.7, far=True), *_RESCUE, _RESCUE[-1])
+DEEP = (Stage(4096, 200, 0.7, far=True), *_RESCUE[1:], _RESCUE[-1])
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
 QUICK = (Stage(32, 8), *MORE_POINTS)
 LEAN = (Stage(16, 5, careful=False), Stage(64, 16), *THOROUGH)
@@ -114,7 +125,7 @@ class MixedSampler:
                 fits[at] = self._sample(at, stage, number)
             if not number:
                 first = fits.roughness.copy()
-            hopeless = stage.far & (fits.ess[pending] < stage.least / 12)
+            hopeless = stage.refitted & (fits.ess[pending] < stage.least / 50)
             pending = pending[~(fits.ok[pending] | hopeless)]
         fits.roughness = np.nan_to_num(first, nan=np.inf)
         return fits
@@ -125,7 +136,10 @@ class MixedSampler:
         rough = np.maximum(self._rough[at], (self.level[at] - 1).clip(0)) if stage.careful else self._rough[at]
         axes = self._around(frames.at(along_axes(knots, size)), at, rough)
         wide = (2 / ndtri(job.depth or 1e-4)) ** 2 * stage.temper / 0.7 if stage.far else None
-        proposal = Proposal(Profiles(knots, axes.log_density), stage.temper, wide)
+        heights = axes.log_density
+        if stage.refitted:
+            heights = np.tile(-np.hypot(2, along_axes(knots, size)).sum(axis=1) * 1.5, (len(at), 1))
+        proposal = Proposal(Profiles(knots, heights), stage.temper, wide)
         normal = standard_points(job.keys, stream, stage.points, size + 1 + (0 if is_exact else self._border))
         standard, log_proposal, profile = proposal(ndtr(normal[..., : size + 1]))
         points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
@@ -152,9 +166,21 @@ class MixedSampler:
         fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
         fits.ok &= (fits.ess >= stage.least) & ~is_lost & np.isfinite(axes.log_density[:, 0])
-        if not stage.far:
+        if stage.far:
+            self._refit(at[~fits.ok], points[~fits.ok], weights[~fits.ok])
+        else:
+            # The outer knots must lie beyond the mode.
+            fits.ok &= ~(Profiles(knots, heights).changes[..., [0, -1]] > 0).any(axis=(1, 2))
             fits.ok &= (fits.noise <= (tuning.MOST_MIXED_NOISE * fits.variance) ** 2).all(axis=1)
         return fits
+
+    def _refit(self, at: np.ndarray, points: np.ndarray, weights: np.ndarray) -> None:
+        """The root of the weights stands for a wider posterior, of which many more points are typical."""
+        weights = np.sqrt(weights) / np.sqrt(weights).sum(axis=1, keepdims=True)
+        centre, old = np.einsum("bp,bpi->bi", weights, points), self.frames.root[at]
+        offsets = points - centre[:, None]
+        covariance = 0.6 * (weights[..., None] * offsets).mT @ offsets + 0.05 * old @ old.mT
+        self.frames[at] = Gaussians(centre, aligned_root(covariance))
 
     def _with_draws(
         self,

@@ -53,14 +53,19 @@ class DesignPrior:
     def with_values(self, values: Any) -> "DesignPrior":
         return DesignPrior(self.parameters, [*self._specs, values], self._local)
 
-    def draw(self, size: int, rng: np.random.Generator, fixed: Values | None = None) -> Values:
-        """Draw every free variable. Those in ``fixed`` take the values given, and their children follow.
+    def draw(
+        self, size: int, rng: np.random.Generator, fixed: Values | None = None, without: Collection[str] = ()
+    ) -> Values:
+        """Draw the free variables, ``without`` some that no other depends on. Those in ``fixed`` take the values
+        given, and their children follow.
 
         ``fixed`` may also hold, under any of ``levers``, the quantiles to put a variable at. NaN leaves an element
         free.
         """
         theta = self._given(size, rng, fixed) | (fixed or {})
         for name, stream in zip(self.parameters.names, rng.spawn(len(self.parameters.names)), strict=True):
+            if name in without:
+                continue
             if name not in theta:
                 theta[name] = self._from_model(name, size, theta, stream)
                 if (shares := theta.get(LEVER + name)) is not None:
@@ -69,7 +74,7 @@ class DesignPrior:
                 fresh = self._from_model(name, size, theta, stream)
                 theta[name] = np.where(np.isnan(theta[name]), fresh, theta[name])
         shapes = self.parameters.shapes
-        return {name: np.broadcast_to(theta[name], (size, *shapes[name])) for name in self.parameters.names}
+        return {name: np.broadcast_to(theta[name], (size, *shapes[name])) for name in shapes if name not in without}
 
     @cached_property
     def levers(self) -> dict[str, tuple[tuple[int, ...], list[str]]]:

@@ -52,7 +52,7 @@ class Stratified:
         moments: float,
         tails: Sequence[Tail] = (),
     ) -> None:
-        self._tails = tails
+        self._tails, self._names = tails, names
         elements = [
             (name, i, knots)
             for name in sorted(names, key=lambda name: theta[name][0].size)
@@ -73,9 +73,15 @@ class Stratified:
     def draw(self, prior: DesignPrior, size: int, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         parameters = prior.parameters
         is_cheap = all(map(parameters.draws_quickly, parameters.names))
-        pool = _GROUP * (int(np.clip(4096 // parameters.size, 8, 48)) if is_cheap else 4)
+        # The effects of groups that grow are drawn last, so that all sizes choose the same true values for the rest.
+        later = [name for name in parameters.names if name not in {*self._names, *prior.given}]
+        later = (
+            [] if any(set(parameters.parents[name]) & set(later) for name in {*self._names, *prior.given}) else later
+        )
+        values = sum(math.prod(shape) for name, shape in parameters.shapes.items() if name not in later)
+        pool = _GROUP * (int(np.clip(4096 // max(values, 1), 8, 48)) if is_cheap else 4)
         groups = size // _GROUP
-        theta, weights = Proposal(prior, self._tails).draw(groups * pool, rng, groups)
+        theta, weights = Proposal(prior, self._tails).draw(groups * pool, rng, groups, later)
         cells = np.searchsorted(self._edges, self._scores(theta, rng)) + np.arange(groups * pool) // pool * _GROUP
         # The first of a cell to ring, on exponential clocks, is a draw in proportion to the weights.
         order = np.lexsort((rng.exponential(size=len(cells)) / weights, cells))
@@ -83,7 +89,8 @@ class Stratified:
         shares = np.bincount(cells, weights, minlength=size) * _GROUP / pool
         # An empty stratum has no weight, and borrows an easy draw.
         chosen = np.where(shares > 0, chosen, chosen[np.argmax(shares)])
-        return {name: x[chosen] for name, x in theta.items()}, shares
+        theta = {name: x[chosen] for name, x in theta.items()}
+        return prior.draw(size, rng, theta) if later else theta, shares
 
     def _features(self, theta: Values) -> np.ndarray:
         size = len(next(iter(theta.values())))

@@ -94,12 +94,14 @@ class Proposal:
     def __init__(self, prior: DesignPrior, tails: Sequence[Tail] = ()) -> None:
         self.prior, self.tails = prior, tails
 
-    def draw(self, size: int, rng: np.random.Generator, groups: int = 1) -> tuple[Values, np.ndarray]:
+    def draw(
+        self, size: int, rng: np.random.Generator, groups: int = 1, without: Sequence[str] = ()
+    ) -> tuple[Values, np.ndarray]:
         """True values, and weights whose mean is 1. Each of the consecutive groups covers the tails evenly."""
         if not self.tails:
-            return self.prior.draw(size, rng), np.ones(size)
+            return self.prior.draw(size, rng, without=without), np.ones(size)
         weights, share = np.ones(size), min(0.4, 0.7 / len(self.tails))
-        plain = self.prior.draw(size, rng)
+        plain = self.prior.draw(size, rng, without=without)
         fixed = {
             x.name: np.array(plain.get(x.name, np.full((size, *x.shape), np.nan)), dtype=float)
             for x in (tail.marginal for tail in self.tails)
@@ -121,4 +123,4 @@ class Proposal:
                 density += inside * share / (probability * np.log(_SHALLOWEST / tail.depth))
             fixed[marginal.name].reshape(size, -1)[:, marginal.element] = marginal.at_tail(probability, upper)
             weights /= density
-        return self.prior.draw(size, rng, fixed), weights
+        return self.prior.draw(size, rng, fixed, without), weights
