@@ -24,6 +24,7 @@ class Case:
     target: object = "effect"
     engine: str = "importance"
     options: dict = field(default_factory=dict)
+    in_order_of: object = None
 
 
 CASES: dict[str, Case] = {}
@@ -317,7 +318,7 @@ def emax_curve(n):
     return model
 
 
-@case(engine="hmc", n=48)
+@case(n=48)
 def rows_within_centred_groups(n):
     with pm.Model(coords={"site": list("abcd")}) as model:
         level = pm.Normal("level", pm.Normal("effect"), pm.HalfNormal("tau", 1), dims="site")
@@ -325,7 +326,7 @@ def rows_within_centred_groups(n):
     return model
 
 
-@case(engine="hmc", n=12, template=4, options={"grow": "site"})
+@case(n=12, template=4, options={"grow": "site"})
 def growing_sites_in_long_form(n):
     # NUTS gets the outcomes by position, so the sites must come in the order in which the design adds them.
     sizes = np.resize([8, 4, 4, 8], n)
@@ -337,7 +338,7 @@ def growing_sites_in_long_form(n):
     return model
 
 
-@case(engine="hmc", n=12, template=4, options={"grow": "site"})
+@case(n=12, template=4, options={"grow": "site"})
 def growing_centred_sites_in_a_table(n):
     with pm.Model(coords={"site": range(n), "visit": range(5)}) as model:
         centre = pm.Normal("base") + pm.Normal("effect") * (np.arange(n) % 2)
@@ -346,7 +347,8 @@ def growing_centred_sites_in_a_table(n):
     return model
 
 
-@case(n=16, template=8)
+# Groups are copied in any order, so their outcomes are matched to the analyst's rows by their standard errors.
+@case(n=16, template=8, in_order_of=np.resize([0.5, 1, 1.5, 2], 16))
 def meta_analysis(n):
     with pm.Model() as model:
         study = pm.Normal("effect", 0, 5) + pm.HalfCauchy("tau", 0.5) * pm.Normal("z", shape=n)

@@ -10,6 +10,7 @@ import pytest
 from gallery_models import CASES
 
 import pymc_samplesize as pss
+from pymc_samplesize.model.graph.resize import value_constants
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.progress import Progress
@@ -54,6 +55,9 @@ def our_fits(case, count, repeats):
         for name, y in zip(sized.term.names, tiles.outcomes, strict=True):
             rows = y.reshape(len(y), -1, *y.shape[3:])[:, : sized.rows]
             outcomes[name] = rows[:, 0] if sized.term.whole else rows
+    if case.in_order_of is not None:
+        [errors] = [x.data for x in value_constants([sized.term.observed[0].rv]) if x.data.shape == (case.n,)]
+        outcomes[name] = outcomes[name][:, np.argsort(errors)[np.argsort(np.argsort(case.in_order_of))]]
     elements = len(setup.labels)
     return outcomes, *(np.stack([getattr(x, name)[:, :elements] for x in fits], 1) for name in ("variance", "noise"))
 

@@ -20,6 +20,7 @@ _EDGES = np.sinh(np.linspace(-1, 1, 81) * np.arcsinh(30 / 2)) * 2
 _MIDDLES, _WIDTHS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
 _MOST_STEPS = 30
 _LEAST_SLOPE = 0.7
+_FLATTEST = 0.15
 
 
 @cache
@@ -62,9 +63,8 @@ def find_frames(
         frames[moved], step, is_sound = _stepped(frames[moved], gradient, curvature, reach[moved], widest)
         reach[moved] *= 2
         is_turned[moved] |= whole & is_sound
-        is_done = is_turned[moved] & is_sound & (step < (1.5 if turn else 2.5)) & (bends > 0.01).all(axis=1) | (
-            number > 5
-        ) & (step < 0.3)
+        is_near = is_sound & (step < (1.5 if turn else 2.5)) & (bends > 0.01).all(axis=1)
+        is_done = (is_turned[moved] & is_near) | ((number > 5) & (step < 0.5))
         found.append(moved[is_done])
         if not len(at := np.sort(np.r_[moved[~is_done], worse[np.isfinite(height[worse])]])):
             break
@@ -81,7 +81,9 @@ def _stepped(
     correlation = (curvature * scale[:, None] * scale[..., None]).clip(-0.99, 0.99) * is_sound[:, None, None]
     correlation[:, *np.diag_indices(len(widest))] = 1
     values, vectors = np.linalg.eigh(correlation)
-    change = scale[..., None] * (vectors / np.sqrt(np.where(values > 0.02, values, 0.3))[:, None]) @ vectors.mT
+    change = scale[..., None] * (vectors / np.sqrt(np.maximum(values, _FLATTEST))[:, None]) @ vectors.mT
+    # Skew spoils the differences of a wide stencil, and can make a ridge seem far longer than it is.
+    is_sound &= (bends < 4).all(axis=1) & (values[:, 0] > _FLATTEST)
     root = frames.root @ change
     root = aligned_root(root @ root.mT)
     root *= np.minimum(1, widest / np.linalg.norm(root, axis=2))[..., None]

@@ -97,7 +97,12 @@ class MixedSampler:
         # The error of a rule grows with the scales, so it is judged above their mode. Where they are the target, so is
         # how it bends, as that changes their variance.
         steps = np.array([[1.0], [0], [-1]] if self._model.target[1] else [[1.0]])
-        points = self.frames.at(steps * np.ones(self._size) / max(self._size, 1) ** 0.25)
+        direction = np.ones(self._size) / max(self._size, 1) ** 0.25
+        ends = self._marginal(self.frames[at].at(np.array([0 * direction, direction])), at, LAPLACE).log_density
+        shares = np.ones(len(self._job))
+        # Where the density has already fallen far, errors do not matter.
+        shares[at] = np.nan_to_num(np.sqrt(1.5 / (ends[:, 0] - ends[:, 1]).clip(1.5)), nan=0.3)
+        points = self.frames.at(shares[:, None, None] * steps * direction)
         pending, coarse, error = at, np.zeros((len(at), len(steps), units)), np.zeros(0)
         for level in range(LEVELS):
             fine = self._marginal(points[pending], pending, level, by_unit=True).by_unit
@@ -118,8 +123,8 @@ class MixedSampler:
         fits, pending = self._job.blank(NAME), self._locate(stages[0].careful)
         elements = max(self._job.truth.shape[1], self._marginal.layout.targets)
         for number, stage in enumerate(stages):
-            if number and stage.careful != stages[number - 1].careful:
-                pending = self._find(pending, stage.careful)
+            if number and not stage.refitted:
+                self._find(pending, stage.careful)
             cost = len(pending) * stage.points * (1 + elements) * (40 + elements + self._border)
             for at in filter(len, np.array_split(pending, 1 + cost // _MOST_VALUES)):
                 fits[at] = self._sample(at, stage, number)
@@ -170,7 +175,9 @@ class MixedSampler:
             self._refit(at[~fits.ok], points[~fits.ok], weights[~fits.ok])
         else:
             # The outer knots must lie beyond the mode.
-            fits.ok &= ~(Profiles(knots, heights).changes[..., [0, -1]] > 0).any(axis=(1, 2))
+            fits.ok &= (np.fmax(Profiles(knots, heights).changes, -np.inf).argmax(axis=2) % (len(knots) - 1) > 0).all(
+                axis=1
+            )
             fits.ok &= (fits.noise <= (tuning.MOST_MIXED_NOISE * fits.variance) ** 2).all(axis=1)
         return fits
 
@@ -178,8 +185,8 @@ class MixedSampler:
         """The root of the weights stands for a wider posterior, of which many more points are typical."""
         weights = np.sqrt(weights) / np.sqrt(weights).sum(axis=1, keepdims=True)
         centre, old = np.einsum("bp,bpi->bi", weights, points), self.frames.root[at]
-        offsets = points - centre[:, None]
-        covariance = 0.6 * (weights[..., None] * offsets).mT @ offsets + 0.05 * old @ old.mT
+        offsets, kept = points - centre[:, None], (3 * (weights**2).sum(axis=1)).clip(0.05, 1)[:, None, None]
+        covariance = 0.6 * (weights[..., None] * offsets).mT @ offsets + kept * old @ old.mT
         self.frames[at] = Gaussians(centre, aligned_root(covariance))
 
     def _with_draws(

@@ -191,7 +191,7 @@ class Parameters:
     @cached_property
     def forward_draws(self) -> tuple[np.ndarray, list[str]]:
         """Rough draws of z from the analysis prior, and the variables for which a probe had to stand in."""
-        rng, size = np.random.default_rng(0), 512
+        rng, size = np.random.default_rng(0), int(np.clip(2**20 // self.size, 64, 512))
         theta = {name: np.repeat(values[-1:], size, axis=0) for name, values in self.probes.items()}
         undrawn = []
         for name in self.names:
