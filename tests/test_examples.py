@@ -25,7 +25,18 @@ def test_findings_of_the_paper(name, k_star, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["quickstart", "ab_test", "survival_trial", "cluster_trial", "bambi_pilot"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "quickstart",
+        "ab_test",
+        "survival_trial",
+        "cluster_trial",
+        "bambi_pilot",
+        "longitudinal_trial",
+        "subjects_by_items",
+    ],
+)
 def test_the_others_give_a_sure_size(name, capsys):
     runpy.run_path(EXAMPLES / f"{name}.py")
     text = capsys.readouterr().out

@@ -162,7 +162,7 @@ def test_plain_dropout_says_that_it_loses_single_rows():
         ({"dropout": pss.Attrition(0.1, time=[1, 2]), "grow": "subject"}, "there are 24 rows"),
         ({"dropout": pss.Attrition(0.1, time=list("abcd") * 6), "grow": "subject"}, "ordered categorical"),
         ({"dropout": pss.Attrition(0.1, time="arm"), "grow": "subject"}, "no later visit"),
-        ({"grow": ["subject", "clinic"]}, "no free variable lies along clinic"),
+        ({"grow": ["subject", "clinic"]}, "no free variable lies along 'clinic'"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(options, message):
@@ -201,4 +201,4 @@ def test_the_check_profiles_the_integrated_likelihood():
         lambda gap: 30 * np.log1p(gap**2 / means.var()) - 2 * thresholds.threshold("fixed", 0.05), 0, 2
     )
     assert found.kl == pytest.approx((means.mean() - reach, means.mean() + reach), abs=1e-4)
-    assert "level integrated out" in found.method
+    assert "'level' integrated out" in found.method

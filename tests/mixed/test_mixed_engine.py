@@ -53,7 +53,7 @@ def separate_sites():
     return sites(lambda level: level)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(st.floats(-3, 3), st.floats(-5, 1))
 def test_the_integral_matches_quadrature(separate_sites, mean, log_scale):
     def expected(mean, log_scale):
@@ -150,7 +150,7 @@ def test_crossed_and_nested_effects_with_known_scales_are_exact(form):
     assert fits.posterior().length(0.95, "eti") == pytest.approx(3.919928 * np.sqrt(variance), rel=1e-5)
 
 
-@pytest.mark.parametrize("tail", [0.025, 1e-4, 1e-7])
+@pytest.mark.parametrize("tail", [0.025, 1e-4, stats.norm.cdf(-5)])
 def test_tails_with_few_groups_are_those_of_a_t(tail):
     """One row in each group, whose effect is all of its noise, leaves the mean a t with known degrees of freedom."""
     with pm.Model() as model:

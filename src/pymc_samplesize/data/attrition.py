@@ -40,7 +40,7 @@ class Leaving:
     @property
     def enrolment(self) -> Mapping[str, tuple[int, float]]:
         """For each arm, its subjects, and their chance of coming to their last visit."""
-        last = pd.Series(self.chance).groupby([self.arms, self.subjects], sort=False).min().groupby(level=0, sort=False)
+        last = pd.Series(self.chance).groupby([self.arms, self.subjects], sort=False).min().groupby(level=0)
         return {str(arm): (len(chances), float(chances.mean())) for arm, chances in last}
 
     def rows(self, n: int, seeds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -63,8 +63,8 @@ class EngineLadder:
                     return Choice(resort.method, f"it was asked for, though most fits went on to {kind.name}")
                 if kind.on_demand and (first == "auto" or kind is not rung(first)):
                     continue
-                # An auditor that has shown its worth needs no trial.
-                if least and least.method == kind.method and kind.reaches_tails:
+                # An auditor that has shown its worth, or an engine that suited a similar size, needs no trial.
+                if least and least.method == kind.method and (kind.reaches_tails or kind.carries_over):
                     return least
                 if reason := self[kind.method].suits(trial):
                     return least if least and least.method == kind.method else Choice(kind.method, reason)

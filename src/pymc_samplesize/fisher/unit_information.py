@@ -51,7 +51,7 @@ class IndependentUnits:
         found = []
         for marginal, centre in self._studies(shared, rng):
             marginal.move_to(centre, np.arange(len(centre)), -1)
-            steps = 1e-5 * np.maximum(np.abs(centre), 1)[:, None] * np.eye(centre.shape[1])
+            steps = 1e-6 * np.maximum(np.abs(centre), 1)[:, None] * np.eye(centre.shape[1])
             values = marginal.log_likelihoods(centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _LEVEL)
             scores = (values[:, 1:] - values[:, :1]) / np.einsum("bii->bi", steps)[..., None]
             found.append(scores @ scores.mT / self.model.n)
@@ -110,7 +110,7 @@ def grouped_information(setup: Setup) -> IndependentUnits | LinkedGroups:
         raise NoLimit(f"{target.name} depends on the groups' own effects, so it has no limit v.")
     size = sum(parameters.slices[name].stop - parameters.slices[name].start for name in setup.lasting)
     try:
-        if size <= _MOST_SHARED and not first.groups:
+        if size <= _MOST_SHARED and not first.groups and not set(first.functions.latent.names) & set(setup.lasting):
             studies = _Studies(setup, first.n, setup.lasting)
             probes = {name: parameters.probes[name][2:3] for name in setup.lasting}
             pattern = studies(probes, setup.rng(Stream.IDENTIFIED))[0][0].layout.pattern

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from pymc_samplesize.engines.base import Choice
 from pymc_samplesize.fisher.information import FisherPrediction
 from pymc_samplesize.search.allocation import Allocator
 from pymc_samplesize.search.planner import Planner, SearchResult
@@ -13,7 +14,8 @@ from pymc_samplesize.search.solver import Request
 from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
-from pymc_samplesize.simulation.studies import plain_results
+from pymc_samplesize.simulation.studies import Studies, plain_results
+from pymc_samplesize.simulation.truths.strata import Plain
 from pymc_samplesize.sizes import Costing, Point, Ray
 
 _TRUE_VALUES = 256
@@ -35,6 +37,7 @@ class CostedSearch:
     def __init__(self, planner: Planner, request: Request, costing: Costing, progress: Progress) -> None:
         self._planner, self._request, self._costing, self._progress = planner, request, costing, progress
         self._setup = planner.setup
+        self._choice: Choice | None = None
         self._allocator = Allocator(
             self._shortfalls,
             costing,
@@ -85,12 +88,17 @@ class CostedSearch:
         self._progress.update("Comparing allocations", 0, 1)
         setup: Setup = self._setup.varied(ray=self._ray(point, tuple(point)))
         model, criteria = setup.growth.first, self._request.criteria
-        if self._planner.screen(relative=False) and (density := setup.ladder(model).model.density):
+        count = _TRUE_VALUES * (4 if any(each.located for each in criteria) else 1)
+        if setup.parameters_grow:
+            # These studies only set the proportions. The search that follows makes every check.
+            studies = Studies(setup, Plain(), self._progress, criteria, self._choice)
+            laws = [studies.run(model.n, count // 2).law(each) for each in criteria]
+            self._choice = studies.choice(model.n) if studies.engine(model.n).carries_over else None
+        elif self._planner.screen(relative=False) and (density := setup.ladder(model).model.density):
             theta = setup.prior(model).draw(_TRUE_VALUES, setup.rng(Stream.SCREEN_TRUTHS))
             curves = FisherPrediction(model, density, theta, np.ones(_TRUE_VALUES), setup.rng(Stream.SCREEN_DATA))
             laws = [curves.law(each, model.n) for each in criteria]
         else:
-            count = _TRUE_VALUES * (4 if any(each.located for each in criteria) else 1)
             results = plain_results(setup, model.n, count, self._progress, criteria)
             laws = [results.law(each) for each in criteria]
         return np.concatenate(

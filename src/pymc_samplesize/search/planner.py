@@ -1,5 +1,6 @@
 """From criteria to the size that each needs, by simulation."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ from pymc_samplesize.wording import listed, paste_line
 
 _MOST_PAST_CEILING = 10_000
 _REFERENCE_SIZE = 10**6
+_SCREENED_VALUES = 100
 _LARGEST_SECOND_LOOK = 2**18
 
 
@@ -51,10 +53,20 @@ class Planner:
         self._screens: dict[tuple[int, bool], Screen | None] = {}
         self._target = setup.growth.first.functions.target.name
 
+    @cached_property
+    def _screened_size(self) -> int:
+        """The screen's time grows with the cube of the parameters, and a few groups show which true values are hard."""
+        growth = self.setup.growth
+        if growth.is_steady:
+            return _REFERENCE_SIZE
+        n, shapes = growth.first.n, growth.first.functions.parameters.shapes
+        values = sum(math.prod(shapes[name]) for name in growth.local)
+        return n if values <= 1.3 * _SCREENED_VALUES else min(n, max(8, 4 * (n * _SCREENED_VALUES // values // 4)))
+
     def screen(self, relative: bool, n: int | None = None, *, will_fit: bool = True) -> Screen | None:
         """None where the Fisher information is not available, or does not govern the posterior."""
         growth = self.setup.growth
-        n = n or (_REFERENCE_SIZE if growth.is_steady else growth.first.n)
+        n = n or self._screened_size
         if (n, relative) not in self._screens:
             model, found = growth.at(n), None
             if self.setup.simulator is None and (density := self.setup.ladder(model).model.density):
@@ -196,7 +208,7 @@ class Planner:
             return start, (max_n if is_rare else 10**5) + never, None
         screen.refuse_infinite_level(criterion, min(max_n, screen.plain.size(criterion)))
         if setup.parameters_grow:
-            guess = first * screen.curves(criterion).shortfall(criterion, first)
+            guess = screen.model.n * screen.curves(criterion).shortfall(criterion, screen.model.n)
             return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first + never, None
         size = screen.curves(criterion).size(criterion)
         for _ in range(0 if setup.growth.is_steady or all(s.term.whole for s in screen.model.terms) else 3):

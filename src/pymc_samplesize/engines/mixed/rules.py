@@ -39,5 +39,5 @@ def rule(unit: np.ndarray, level: int) -> Rule:
     weights = (weights / weights.sum())[grid].prod(axis=1)
     order, axis = np.argsort(unit, kind="stable"), np.zeros(len(unit), int)
     axis[order] = np.arange(len(unit)) - (sizes.cumsum() - sizes)[unit[order]]
-    kept = np.flatnonzero(weights[: len(grid) // 2] > 1e-9)
+    kept = np.flatnonzero(weights[: len(grid) // 2] > 1e-16)
     return Rule(points[grid[kept]][:, axis], weights[kept], weights[len(grid) // 2] if len(grid) % 2 else 0.0)
