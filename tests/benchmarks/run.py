@@ -14,7 +14,7 @@ from pathlib import Path
 
 from settings import Settings
 
-SECTIONS = ("against_nuts", "criteria", "scale", "calls", "limits", "closed_forms", "kl", "memory", "gpu")
+SECTIONS = ("against_nuts", "mixed", "criteria", "scale", "calls", "limits", "closed_forms", "kl", "memory", "gpu")
 PACKAGES = ("pymc-samplesize", "pymc", "nutpie", "jax", "numba", "numpy")
 
 
@@ -46,13 +46,17 @@ def conditions(settings):
 
 def main():
     sys.path.append(str(Path(__file__).resolve().parents[1]))
+    from further_mixed_models import GROW as FURTHER_GROW
     from further_models import CASES
+    from mixed_models import GROW
     from reference_models import ANSWERS
 
     known = [*ANSWERS, *((name, n, None, None, eps) for name, n, eps in CASES)]
-    arguments = read_arguments(list(dict.fromkeys(name for name, *_ in known)))
+    arguments = read_arguments([*dict.fromkeys(name for name, *_ in known), *GROW, *FURTHER_GROW])
     answers = [answer for answer in known if not arguments.models or answer[0] in arguments.models]
-    settings = Settings(answers, arguments.seed, arguments.cold_nutpie, arguments.smoke, arguments.confseq)
+    settings = Settings(
+        answers, arguments.seed, arguments.cold_nutpie, arguments.smoke, arguments.confseq, arguments.models
+    )
     print(conditions(settings), flush=True)
     for section in arguments.section or SECTIONS:
         for text in import_module(f"sections.{section}").report(settings):

@@ -32,6 +32,7 @@ class Settings:
     cold_nutpie: bool
     smoke: bool
     confseq: str | None
+    models: list[str]
 
     def reference_cases(self):
         return [case for case in self.cases() if case.u2_mean]

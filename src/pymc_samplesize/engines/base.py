@@ -84,6 +84,8 @@ class Engine(ABC):
         Whether a fit that fails its checks is still better than none.
     is_light : bool
         Whether a fit costs so little that Python's share of the work matters.
+    audit_repeats : int
+        How often it fits each data set that its auditor does, so that its own noise averages out.
     carries_over : bool
         Whether, once it suits one size, it needs no trial at similar ones.
     lasts : bool
@@ -100,7 +102,7 @@ class Engine(ABC):
     trusts_fallback = True
     needs_jax = True
     on_demand = last_resort = keeps_doubtful = is_light = carries_over = lasts = reaches_tails = False
-    mode_checks = 8
+    mode_checks, audit_repeats = 8, 1
 
     def __init__(self, model: CompiledModel) -> None:
         self.model, self.target = model, model.functions.target

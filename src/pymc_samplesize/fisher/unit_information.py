@@ -52,7 +52,7 @@ class IndependentUnits:
         for marginal, centre in self._studies(shared, rng):
             marginal.move_to(centre, np.arange(len(centre)), -1)
             steps = 1e-6 * np.maximum(np.abs(centre), 1)[:, None] * np.eye(centre.shape[1])
-            values = marginal.log_likelihoods(centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _LEVEL)
+            values = marginal.unit_log_likelihoods(centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _LEVEL)
             scores = (values[:, 1:] - values[:, :1]) / np.einsum("bii->bi", steps)[..., None]
             found.append(scores @ scores.mT / self.model.n)
         return np.concatenate(found)

@@ -102,7 +102,7 @@ def engine_bias(
     if engine.auditor is None or not influence.sum() > 0:
         return Bias()
     work = replace(work, wanted=work.wanted._replace(depth=reach_for([criterion]), focus=(element,)))
-    methods, cumulative = [engine.auditor, *[work.method] * (4 if engine.is_light else 1)], np.cumsum(np.abs(influence))
+    methods, cumulative = [engine.auditor, *[work.method] * engine.audit_repeats], np.cumsum(np.abs(influence))
     scale, gaps = _elasticity(criterion) * cumulative[-1] / influence.sum(), np.zeros(0)
     while len(gaps) < engine.budget.audited:
         count, offset = max(_ROUND, len(gaps)), work.setup.rng(Stream.WITNESS, len(gaps)).random()

@@ -4,4 +4,5 @@ from importlib import import_module
 
 
 def model_function(name):
-    return getattr(import_module("reference_models"), name, None) or getattr(import_module("further_models"), name)
+    modules = map(import_module, ("reference_models", "further_models", "mixed_models", "further_mixed_models"))
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

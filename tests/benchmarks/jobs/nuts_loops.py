@@ -12,7 +12,7 @@ SAMPLING = {"draws": 1000, "chains": 2, "cores": 2}
 
 
 def nutpie_loop(model, n, datasets, seed):
-    built = model_function(model)(n)
+    built = model_function(model)(n) if n else model_function(model)()
     compile_seconds, compiled = timed(nutpie.compile_pymc_model, built)
     simulate = _simulator(built, seed)
 

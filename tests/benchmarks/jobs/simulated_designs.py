@@ -15,7 +15,10 @@ WARM_UP_DATASETS = 256
 
 
 def precision(model, n, datasets, seed, engine="auto"):
-    design = _design(model, seed, engine=engine)
+    return time_per_dataset(_design(model, seed, engine=engine), n, datasets)
+
+
+def time_per_dataset(design, n, datasets):
     design.precision(n, datasets=min(datasets, WARM_UP_DATASETS))
     _forget(design)
     busy = time.process_time()

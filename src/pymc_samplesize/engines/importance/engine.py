@@ -78,6 +78,7 @@ class ImportanceEngine(Engine):
 
 class Lean(ImportanceEngine):
     method, stages, is_light = "lean", LEAN, True
+    audit_repeats = 4
 
     def suits(self, trial: Trial) -> str | None:
         if self.model.functions.parameters.size > tuning.MOST_LEAN_PARAMETERS or not (fits := self._tried(trial)):
@@ -89,6 +90,7 @@ class Lean(ImportanceEngine):
 
 class Quick(ImportanceEngine):
     method, stages, is_light = "quick", QUICK, True
+    audit_repeats = 4
 
     def suits(self, trial: Trial) -> str | None:
         fits = self._tried(trial)
@@ -97,6 +99,7 @@ class Quick(ImportanceEngine):
 
 class Careful(ImportanceEngine):
     method, is_light = "careful", True
+    audit_repeats = 4
 
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)

@@ -14,7 +14,16 @@ from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.engine import BUDGET
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed.integral import Integral, share_covariates
-from pymc_samplesize.engines.mixed.sampler import DEEP, LEAN, MORE_POINTS, QUICK, THOROUGH, MixedSampler, Stage
+from pymc_samplesize.engines.mixed.sampler import (
+    DEEP,
+    LEAN,
+    MORE_POINTS,
+    QUICK,
+    THOROUGH,
+    THOROUGH_IF_LINEAR,
+    MixedSampler,
+    Stage,
+)
 from pymc_samplesize.wording import listed
 
 _TRIED = 32
@@ -82,7 +91,7 @@ class MixedEngine(Engine):
 
 class MixedLean(MixedEngine):
     method, stages = "mixed_lean", LEAN
-    carries_over = True
+    carries_over, audit_repeats = True, 3
 
     def _is_enough(self, trial: Trial) -> bool:
         lean, quick = (trial.fits(method, _TRIED) for method in (self.method, "mixed_quick"))
@@ -105,9 +114,9 @@ class MixedThorough(MixedEngine):
     method, stages, auditor, reaches_tails = "mixed_thorough", THOROUGH, None, True
 
     def fit(self, job: FitJob) -> Fits:
-        if (job.depth or 1) >= 1e-4:
-            return super().fit(job)
         integral = self.model.once(Integral)
+        if (job.depth or 1) >= 1e-4:
+            return self._fit(job, integral, THOROUGH if integral.model.target[1] else THOROUGH_IF_LINEAR)
         if not integral.model.is_gaussian or integral.model.target[1]:
             integral = self.model.once(_for_deep_tails)
         return self._fit(job, integral, DEEP)

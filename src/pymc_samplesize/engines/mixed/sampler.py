@@ -11,7 +11,8 @@ from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.points import normalised, standard_points
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed import summary
-from pymc_samplesize.engines.mixed.marginal import Integrated, Marginal
+from pymc_samplesize.engines.mixed.lanes import Integrated
+from pymc_samplesize.engines.mixed.marginal import Marginal
 from pymc_samplesize.engines.mixed.proposal import (
     FAR_KNOTS,
     NEAR_KNOTS,
@@ -46,6 +47,8 @@ class Stage:
 _RESCUE = (Stage(1024, 100, far=True, refitted=True), Stage(4096, 100, far=True, refitted=True))
 THOROUGH = (Stage(512, 60, 0.7, far=True), *_RESCUE, _RESCUE[-1])
 DEEP = (Stage(4096, 200, 0.7, far=True), *_RESCUE[1:], _RESCUE[-1])
+# A mixture of Normals is smooth enough for half the points to do.
+THOROUGH_IF_LINEAR = (Stage(256, 40, 0.7, far=True), *THOROUGH[1:])
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
 QUICK = (Stage(32, 8), *MORE_POINTS)
 LEAN = (Stage(16, 5, careful=False), Stage(64, 16), *THOROUGH)

@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Split
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg import solve_triangular
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
@@ -21,7 +21,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from pymc_samplesize.model.graph.expansion import MOVES, Kinds
 from pymc_samplesize.model.graph.to_numpy import fold
-from pymc_samplesize.model.graph.tools import applies, is_array, rebuild, shape_of
+from pymc_samplesize.model.graph.tools import applies, rebuild, shape_of
 
 
 def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
@@ -78,21 +78,6 @@ def _made_from(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> set[V
 
 def _product(left: Variable, right: Variable) -> Variable:
     return (left[..., None] * right[..., None, :, :]).sum(axis=-2)
-
-
-def within_support(logp: Sequence[Variable]) -> list[Variable]:
-    """A log density without its branches for impossible values."""
-
-    def is_impossible(x: Variable) -> bool:
-        while x.owner and isinstance(x.owner.op, DimShuffle):
-            x = x.owner.inputs[0]
-        return is_array(x) and bool((x.data == -np.inf).all())
-
-    def remake(node: Apply, new: list[Variable]) -> Sequence[Variable] | None:
-        possible = [x for x in new[1:] if not is_impossible(x)] if applies(node, ps.Switch) else []
-        return [pt.broadcast_to(possible[0], shape_of(node.outputs[0]))] if len(possible) == 1 else None
-
-    return rebuild(logp, {}, remake)
 
 
 def _factor_by_factor(

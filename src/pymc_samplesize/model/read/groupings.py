@@ -48,11 +48,18 @@ class Groupings:
         return {name for name, axes in self.variables.items() if axis in axes.values()}
 
     def _indices_into(self, names: set[str], length: int) -> list[Variable]:
-        found = []
+        found, usual = (
+            [],
+            {at for name in names for at, x in self.variables.get(name, {}).items() if x.length == length},
+        )
         for node in self._nodes:
             if isinstance(node.op, AdvancedSubtensor) and names & self._behind.get(node.inputs[0], set()):
-                places = zip(node.op.idx_list, shape_of(node.inputs[0]), strict=False)
-                found += [node.inputs[1 + i] for i, size in places if isinstance(i, int) and size == length]
+                shape = shape_of(node.inputs[0])
+                fitting = [at for at, size in enumerate(shape) if size == length]
+                # Where two axes are as long, the groups lie along the one that they have in their own variables.
+                for at in [at for at in fitting if at in usual][:1] or fitting[:1]:
+                    index = node.op.idx_list[at] if at < len(node.op.idx_list) else None
+                    found += [node.inputs[1 + index]] if isinstance(index, int) else []
         return [x for x in found if is_array(x) and x.dtype != "bool" and x.data.size == max(x.data.shape, default=0)]
 
     def _of_length(self, length: int) -> Axis:

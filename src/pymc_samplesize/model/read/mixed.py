@@ -17,13 +17,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_samplesize.model.graph.expansion import Expansion, Kinds
-from pymc_samplesize.model.graph.linear_form import (
-    in_simple_operations,
-    indexed_first,
-    log_size,
-    reciprocal,
-    within_support,
-)
+from pymc_samplesize.model.graph.linear_form import in_simple_operations, indexed_first, log_size, reciprocal
 from pymc_samplesize.model.graph.polynomial import Polynomial
 from pymc_samplesize.model.graph.resize import resize
 from pymc_samplesize.model.graph.to_numpy import BatchFormula, fold
@@ -205,7 +199,7 @@ class MixedModel:
             if isinstance(node.op, ZeroSumNormalRV) and name not in parameters.custom_transforms:
                 # Its transform keeps lengths, so the free values are independent.
                 logp = pm.logp(pm.Normal.dist(0, node.op.dist_params(node)[0]), self._values[name])
-            [logp] = within_support(self._simple(flatten([logp])))
+            [logp] = self._simple(flatten([logp]))
             rows = math.prod(shape_of(logp))
             self._priors[name] = _Source([logp.reshape((rows,))], rows, [logp])
         return self._priors[name]
