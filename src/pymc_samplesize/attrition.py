@@ -22,7 +22,7 @@ def rates_in_words(rates: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Attrition:
-    """For ``Design(dropout=)``: a subject who leaves misses every later visit. ``grow`` names the subjects.
+    """For ``Design(dropout=)``: a subject who leaves misses every later visit.
 
     Parameters
     ----------
@@ -30,6 +30,9 @@ class Attrition:
         The chance of leaving before each visit after the first, whatever the outcomes: overall, or by arm.
     time : str or sequence
         What orders the visits: a dim, a ``pm.Data``, a Bambi column, or one value for each row.
+    subject : str, optional
+        The dim, variable or Bambi column of the subjects, if they are nested in the groups that grow. By default they
+        are those groups.
 
     Examples
     --------
@@ -40,9 +43,11 @@ class Attrition:
 
     rate: float | Mapping[Any, float]
     time: Any = "visit"
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         check_rates("rate", self.rate)
 
     def __repr__(self) -> str:
-        return f"Attrition({self.rate!r}, time={repr(self.time) if isinstance(self.time, str) else '[...]'})"
+        time = repr(self.time) if isinstance(self.time, str) else "[...]"
+        return f"Attrition({self.rate!r}, time={time}, subject={self.subject!r})"

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import optimize, special, stats
 
 import mixed_models
 import pymc_samplesize as pss
@@ -202,3 +202,62 @@ def test_the_check_profiles_the_integrated_likelihood():
     )
     assert found.kl == pytest.approx((means.mean() - reach, means.mean() + reach), abs=1e-4)
     assert "'level' integrated out" in found.method
+
+
+def test_regions_with_one_cluster_each_do_not_grow_with_the_clusters():
+    row = np.arange(12) // 4
+    with pm.Model(coords={"region": list("NSW"), "cluster": range(3)}) as model:
+        level = (
+            pm.Normal("r", 0, known("a", 1), dims="region")[row]
+            + pm.Normal("c", 0, known("b", 0.5), dims="cluster")[row]
+        )
+        pm.Normal("y", pm.Normal("effect", 0, 100) + level, 1, observed=np.zeros(12))
+    for grow in ("cluster", "c"):
+        assert variance_at(design(model, grow=grow), 30) == pytest.approx(1 / 3 + 0.5 / 30, rel=0.002)
+
+
+def test_a_second_outcome_may_list_the_groups_in_any_order():
+    order, errors = np.array([2, 0, 3, 1]), np.array([0.3, 0.5, 1, 2])
+    with pm.Model(coords={"g": range(4)}) as model:
+        level = pm.Normal("level", pm.Normal("effect", 0, 100), known("a", 1), dims="g")
+        pm.Normal("y", level[[0, 0, 0, 1, 1, 2, 3]], 1, observed=np.zeros(7))
+        pm.Normal("second", level[order], errors, observed=np.zeros(4))
+    precisions = np.array([3, 2, 1, 1])[order] + errors**-2
+    assert variance_at(design(model, grow="g"), 12) == pytest.approx(1 / (3 / (1 + 1 / precisions)).sum(), rel=0.002)
+
+
+def test_patients_leave_sites_that_grow():
+    patient, week = np.repeat(np.arange(12), 4), pd.Categorical(np.tile(list("dcba"), 12), list("dcba"), ordered=True)
+    with pm.Model(coords={"site": range(4), "patient": range(12)}) as model:
+        level = pm.Normal("u", 0, known("a", 0.001), dims="site")[patient // 3]
+        level += pm.Normal("v", 0, known("b", 1), dims="patient")[patient]
+        pm.Normal("y", level + pm.Normal("effect", 0, 100) * week.codes, 1, observed=np.zeros(48))
+    with pytest.raises(pss.ModelError, match="say who leaves"):
+        design(model, grow="site", dropout=pss.Attrition(0.3, time=week))
+    plan = design(model, grow="site", dropout=pss.Attrition(0.3, time=week, subject="patient")).sample_size(
+        pss.APVC(0.04)
+    )
+    assert plan.n == pytest.approx(1 / 0.04**2 / 3 / information_of_a_subject(0.3), rel=0.02)
+    assert plan.completers == pytest.approx({"patient": 3 * plan.n * 0.7**3})
+
+
+def test_the_limit_for_a_large_scale_of_binary_pairs():
+    with pm.Model(coords={"g": range(50)}) as model:
+        level = pm.Normal("level", pm.Normal("base"), pm.HalfNormal("tau", 5), dims="g")
+        pm.Bernoulli("y", logit_p=level[np.arange(100) // 2], observed=np.zeros(100, int))
+    x = np.linspace(-9, 9, 4001)
+    p = special.expit(-2 + 3 * x)
+    chances = stats.binom.pmf(np.arange(3)[:, None], 2, p) * stats.norm.pdf(x) * (x[1] - x[0])
+    slopes = (chances * (np.arange(3)[:, None] - 2 * p)) @ np.column_stack([1 + 0 * x, x])
+    expected = np.linalg.inv(slopes.T / chances.sum(axis=1) @ slopes)[1, 1]
+    limit = design(model, "tau", grow="g", design_prior={"base": -2, "tau": 3}).asymptotics()
+    assert limit.mean == pytest.approx(expected, rel=0.015)
+
+
+def test_the_limit_with_effects_that_can_be_all_but_zero():
+    with pm.Model(coords={"g": range(20)}) as model:
+        rate = pm.Gamma("rate", 0.7, 0.7 / pm.LogNormal("effect"), dims="g")
+        pm.Poisson("y", rate[np.arange(40) // 2], observed=np.zeros(40, int))
+    assert design(model, grow="g", design_prior={"effect": 1}).asymptotics().mean == pytest.approx(
+        1 / 0.7 + 0.5, rel=0.02
+    )

@@ -14,7 +14,9 @@ from pymc_samplesize.errors import ModelError
 
 def visit_numbers(times: Any, subjects: np.ndarray) -> np.ndarray:
     """From 0 up: on the schedule that subjects share, or in each subject's own order if they share none."""
-    series = pd.Series(np.asarray(times) if not hasattr(times, "cat") else times).reset_index(drop=True)
+    series = pd.Series(times if isinstance(times, pd.Series | pd.Categorical) else np.asarray(times)).reset_index(
+        drop=True
+    )
     is_ordered = series.dtype.kind in "biufmM" or getattr(series.dtype, "ordered", False)
     if series.isna().any() or not is_ordered:
         raise ModelError("Attrition's time must be numbers, dates or an ordered categorical, with none missing.")

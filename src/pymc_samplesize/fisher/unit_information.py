@@ -6,6 +6,7 @@ from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.mixed.integral import Integral
 from pymc_samplesize.engines.mixed.marginal import Marginal
 from pymc_samplesize.engines.mixed.proposal import differences, stencil
+from pymc_samplesize.engines.mixed.rules import LAPLACE, LEVELS
 from pymc_samplesize.engines.newton import made_positive
 from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.model.grow.sized import SizedModel
@@ -14,7 +15,8 @@ from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 
-_LEVEL = 1
+# Of a unit's log likelihood. Its score, and so v, is then right to about a percent.
+_QUADRATURE_ERROR = 0.002
 _TOLERANCE = 1e-7
 _LEAST_UNITS, _LEAST_LINKED, _MOST_SHARED = 64, 40, 32
 # n u² may rise by this factor from one size to the next, through the prior's fading. More is the sign of a floor.
@@ -39,6 +41,20 @@ class _Studies:
         return np.r_[tuple(self.model.functions.parameters.slices[name] for name in names)]
 
 
+def _levels(marginal: Marginal, centre: np.ndarray) -> np.ndarray:
+    """The coarsest quadrature for each data set that agrees with the next."""
+    levels, pending = np.zeros(len(centre), int), np.arange(0 if marginal.is_gaussian else len(centre))
+    coarse = None
+    for level in range(LEVELS):
+        if not len(pending):
+            break
+        fine = marginal.unit_log_likelihoods(centre[pending, None], pending, level)[:, 0]
+        is_off = np.full(len(fine), True) if coarse is None else np.abs(fine - coarse).mean(axis=1) > _QUADRATURE_ERROR
+        pending, coarse = pending[is_off], fine[is_off]
+        levels[pending] = level
+    return levels
+
+
 class IndependentUnits:
     """Where the groups fall into independent units, the information is the mean square of their scores."""
 
@@ -50,9 +66,13 @@ class IndependentUnits:
     def information(self, shared: Values, rng: np.random.Generator) -> np.ndarray:
         found = []
         for marginal, centre in self._studies(shared, rng):
-            marginal.move_to(centre, np.arange(len(centre)), -1)
+            marginal.move_to(centre, np.arange(len(centre)), LAPLACE)
             steps = 1e-6 * np.maximum(np.abs(centre), 1)[:, None] * np.eye(centre.shape[1])
-            values = marginal.unit_log_likelihoods(centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _LEVEL)
+            points, levels = centre[:, None] + np.pad(steps, ((0, 0), (1, 0), (0, 0))), _levels(marginal, centre)
+            values = np.zeros((*points.shape[:2], marginal.layout.pattern.units))
+            for level in np.unique(levels):
+                at = np.flatnonzero(levels == level)
+                values[at] = marginal.unit_log_likelihoods(points[at], at, level)
             scores = (values[:, 1:] - values[:, :1]) / np.einsum("bii->bi", steps)[..., None]
             found.append(scores @ scores.mT / self.model.n)
         return np.concatenate(found)

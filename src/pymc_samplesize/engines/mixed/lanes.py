@@ -16,7 +16,7 @@ from pymc_samplesize.engines.mixed.rules import Rule
 from pymc_samplesize.engines.mixed.taylor import Taylor, dot
 
 _MOST_STEPS = 40
-_MOST_HALVINGS = 6
+_MOST_HALVINGS = 8
 
 
 @dataclass
@@ -90,7 +90,10 @@ class Lanes:
             if halvings == _MOST_HALVINGS or not any(x.any() for x in overshot):
                 break
             predictors = [
-                [np.where(far, (start + x) / 2, x) for start, x in zip(old.at, each, strict=True)]
+                [
+                    np.where(far, start + (x - start) / 2 ** (1 + halvings), x)
+                    for start, x in zip(old.at, each, strict=True)
+                ]
                 for old, each, far in zip(expansions, predictors, overshot, strict=True)
             ]
         tolerance, pattern = self._data.tolerance, self._layout.pattern

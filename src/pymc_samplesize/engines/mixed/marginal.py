@@ -88,9 +88,9 @@ class Marginal:
         log_prior = self.layout.monomials(points.reshape(-1, points.shape[2]))[0]
         return self(points, datasets, level).log_density - log_prior.reshape(points.shape[:2])
 
-    def unit_log_likelihoods(self, points: np.ndarray, level: int) -> np.ndarray:
-        """Of each unit at (all the data sets, points, size), along a last axis."""
-        owners, found = np.repeat(np.arange(len(points)), points.shape[1]), []
+    def unit_log_likelihoods(self, points: np.ndarray, datasets: np.ndarray, level: int) -> np.ndarray:
+        """At (data sets, points, size), along a last axis."""
+        owners, found = np.repeat(datasets, points.shape[1]), []
         for at in self._passes(len(owners)):
             lanes = Lanes(self._data, points.reshape(len(owners), -1)[at], owners[at], self.tilt[owners[at]])
             expansions = [] if self.is_gaussian else lanes.at_modes([each.take(owners[at]) for each in self._home])

@@ -52,6 +52,8 @@ class FunctionGrowth:
         From the sizes and the frozen model to each row's arm.
     visits : callable, optional
         From the sizes to each row's subject and visit. ``dropout`` is then the chance of leaving before each.
+    subjects : str
+        What those subjects are called.
     collected : dict
         The rows of each observed variable that a pilot has already given.
     in_hand, fixed : sequence of str
@@ -73,6 +75,7 @@ class FunctionGrowth:
         arms: Callable[[Point, FrozenModel], np.ndarray] | None = None,
         dropout: Any = None,
         visits: Callable[[Point], tuple[np.ndarray, np.ndarray]] | None = None,
+        subjects: str = "",
         collected: Mapping[str, int] | None = None,
         as_observed: bool = False,
         in_hand: Sequence[str] = (),
@@ -81,6 +84,7 @@ class FunctionGrowth:
         self._build, self._target, self._coords, self._unit = build, target, coords, unit
         self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
         self._arms, self._dropout, self._visits = arms, Dropout(dropout), visits
+        self._subjects = subjects
         self._known_functions: list[ModelFunctions] = []
         self._models, self._has_settled = lru_cache(maxsize=12)(self._read), cache(self._settles)
         self.notes: list[str] = []
@@ -225,7 +229,10 @@ class FunctionGrowth:
                 arms = np.full(new.template_rows, names[0]) if arms is None else arms
                 staying = pd.Series(kept)[arms].to_numpy()
                 source = Leaving(
-                    table, visits[0], arms if len(names) > 1 else np.full(len(arms), point[0][0]), staying ** visits[1]
+                    table,
+                    visits[0],
+                    arms if len(names) > 1 else np.full(len(arms), self._subjects),
+                    staying ** visits[1],
                 )
             sized.append(SizedTerm(term, source, new.template_rows))
         return SizedModel(

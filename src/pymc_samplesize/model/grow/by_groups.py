@@ -4,7 +4,6 @@ import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -44,7 +43,7 @@ def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> di
     if not isinstance(grow, str):
         return {}
     if grow not in model.dim_lengths and (name := resolve_name(grow, list(frozen.theta))) and frozen.theta[name].ndim:
-        return latent.of_length(frozen.theta[name].type.shape[0])
+        return latent.like(name)
     return latent.along(grow)
 
 
@@ -91,15 +90,13 @@ class GroupBuilder:
         self._constants = {x: axes for x, axes in constants.items() if axes}
         self._copier = GroupCopier(groupings, self._constants, options.after_pilot)
         self._copies = lru_cache(maxsize=2)(self._study)
-        outcomes = [groupings.along(each.values.shape).get(0) for each in self._observed]
+        outcomes = [groupings.along(each.values.shape, each.rv).get(0) for each in self._observed]
         self._rows = max((x for x in outcomes if x and x.parents), key=lambda x: x.length, default=None)
         self._within = self._rows if len(groupings.roots) == 1 and len(groupings.axes) == 2 else None
         if self._inner:
             name, at = next(iter(factors[self._inner].items()))
             self._within = groupings.variables[name][at]
-        self._visits = (
-            self._visit_numbers(options.dropout.time, columns) if isinstance(options.dropout, Attrition) else None
-        )
+        self._visits = self._visit_numbers(options.dropout, columns) if isinstance(options.dropout, Attrition) else None
         with warnings.catch_warnings(action="ignore"):
             self._prove()
 
@@ -122,7 +119,7 @@ class GroupBuilder:
         """The subject and the visit of each of a study's rows."""
         assert self._rows and self._visits is not None
         copies = self._copies(tuple(point.items()))
-        return copies.groups(self._rows, self._groupings.roots[0]), self._visits[copies.entries(self._rows)]
+        return copies.groups(self._rows, self._subjects), self._visits[copies.entries(self._rows)]
 
     @property
     def rows(self) -> tuple[str, float] | None:
@@ -148,11 +145,38 @@ class GroupBuilder:
                 self._observed[i], columns = in_long_form(each, subjects)
         return columns
 
-    def _visit_numbers(self, time: Any, columns: np.ndarray | None) -> np.ndarray:
-        if self._rows is None or self._groupings.roots[0] not in self._rows.parents:
-            raise ModelError(f"Attrition needs several rows for each group of {next(iter(self.groups))!r}.")
-        times = times_of(self._frozen, self._observed, time, self._rows.length) if columns is None else columns
-        return visit_numbers(times, self._rows.parents[self._groupings.roots[0]])
+    def _visit_numbers(self, attrition: Attrition, columns: np.ndarray | None) -> np.ndarray:
+        root, name = self._groupings.roots[0], attrition.subject
+        self._subjects = root if name is None else self._axis_named(name)
+        if self._rows is None or self._subjects not in self._rows.parents:
+            raise ModelError(f"Attrition needs several rows for each group of {name or next(iter(self.groups))!r}.")
+        times = (
+            times_of(self._frozen, self._observed, attrition.time, self._rows.length) if columns is None else columns
+        )
+        visits = visit_numbers(times, self._rows.parents[self._subjects])
+        for variable, axes in self._groupings.variables.items() if name is None else ():
+            for inner in (
+                self._rows.parents[x] for x in axes.values() if root in x.parents and x in self._rows.parents
+            ):
+                if len(np.unique(np.column_stack([inner, visits]), axis=0)) > len(np.unique(inner)):
+                    raise ModelError(
+                        f"The groups of '{variable}' also come to several visits, so say who leaves: pass "
+                        f"subject={variable!r} to Attrition, or subject={next(iter(self.groups))!r}."
+                    )
+        return visits
+
+    def _axis_named(self, name: str) -> Axis:
+        local = local_axes(self._frozen, LatentStructure(self._parameters, []), name)
+        found = [self._groupings.variables.get(variable, {}).get(at) for variable, at in local.items()]
+        if not (axis := next(filter(None, found), None)):
+            raise ModelError(f"Attrition's subject={name!r} must name the groups that grow, or groups nested in them.")
+        return axis
+
+    @property
+    def empty_groups(self) -> int:
+        root = self._groupings.roots[0]
+        members = [x.parents[root] for x in self._groupings.axes if root in x.parents]
+        return root.length - len(np.unique(np.concatenate(members))) if members else 0
 
     def _taken(self, array: np.ndarray, copies: Copies, axes: Mapping[int, Axis] | None = None) -> np.ndarray:
         for at, axis in (self._groupings.along(array.shape) if axes is None else axes).items():
@@ -198,11 +222,11 @@ class GroupBuilder:
                 options = {"default_transform": transform} if is_custom else {}
                 known[self._parameters.theta[name]] = model.register_rv(rv, name, **options)
             for each in self._observed:
-                axes = groupings.along(each.values.shape)
+                axes = groupings.along(each.values.shape, each.rv)
                 [rv] = (
                     resize([each.rv], new | known, lengths(axes), tuple(axes)) if axes else resize([each.rv], known, {})
                 )
-                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, copies))
+                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, copies, axes))
             for potential, graph in zip(self._frozen.potentials, self._potentials, strict=True):
                 pm.Potential(
                     potential.name,
@@ -257,9 +281,16 @@ class GroupBuilder:
         return np.allclose(log_likelihoods(twice, copied), log_likelihoods(self._frozen, probe), rtol=1e-8)
 
     def _refusal(self) -> ModelError:
+        lengths = [length for shape in self._parameters.shapes.values() for length in shape]
+        own = [axis.length for axes in self._groupings.variables.values() for axis in axes.values()]
+        advice = "A row must pick one group of each factor by an index, as in effects[group]."
+        if shared := [length for length in own if lengths.count(length) > own.count(length)]:
+            advice = (
+                f"There are {shared[0]} of them, and {shared[0]} of something else: try another number of placeholders."
+            )
         return ModelError(
-            f"The groups of {listed(self.local)} could not be shown to be exchangeable, each with rows of "
-            f"its own, so they cannot be reused for a larger study. {FUNCTION_FORM}"
+            f"The groups of {listed(self.local)} could not be shown to be exchangeable, each with rows of its own, so "
+            f"they cannot be reused for a larger study. {advice} {FUNCTION_FORM}"
         )
 
 

@@ -154,6 +154,7 @@ def _by_groups(
         arms=None if labels is None else lambda point, _: builder.for_each_row(labels, point),
         dropout=attrition.rate if attrition else options.dropout,
         visits=builder.visits if attrition else None,
+        subjects=((attrition and attrition.subject) or name).removesuffix("__factor_dim"),
         in_hand=[each.name for each in frozen.collected],
         collected={key: len(np.atleast_1d(values)) for key, values in collected.items()},
     )
@@ -161,6 +162,10 @@ def _by_groups(
     counts = " and ".join(f"{x:,} {kind}{f' of {each}' * (len(point) > 1)}" for each, x in builder.groups.items())
     words = f"the model's {counts} are reused, each time with new values of {listed(local)}"
     growth.in_words = "; ".join([words, *roles_in_words(frozen, fixed), *loss_in_words(options.dropout, groups=True)])
+    if builder.empty_groups:
+        growth.notes.append(
+            f"{builder.empty_groups} of the model's {groups} groups have no rows. n counts their copies too."
+        )
     if rows := builder.rows:
         growth.axes, growth.rows_in_groups = {**growth.axes, GROUP_SIZE: rows[1]}, rows[0]
     return growth, collected

@@ -44,12 +44,18 @@ class GroupCopier:
             members = axis.parents.get(root, np.arange(root.length))
             sizes = np.bincount(members, minlength=root.length)
             rows = as_matrix(self._columns(axis, root), axis.length)
-            columns += [sizes, *((np.bincount(members, x, root.length) / sizes.clip(1)).round(9) for x in rows.T)]
+            means = [(np.bincount(members, x, root.length) / sizes.clip(1)).round(9) for x in rows.T]
+            # A table keeps the counts of whole numbers before all else, which only a few of them deserve.
+            columns += [sizes + 0.5, *(x + 0.5 * (len(np.unique(x)) > root.length / 2) for x in means)]
             # A column that numbers something within the groups, such as classes in schools, is no part of a pattern.
             levels = np.array([len(np.unique(x)) for x in rows.T])
             shared = rows[:, levels <= max(2 * int(sizes.max()), 12)]
             marks = np.random.default_rng(0).integers(2**20, size=axis.length)[row_codes(shared)]
-            columns.append(np.unique(np.bincount(members, marks, root.length), return_inverse=True)[1])
+            kinds, pattern = np.unique(
+                (np.bincount(members, marks, root.length) / sizes.clip(1)).round(6), return_inverse=True
+            )
+            if len(kinds) <= root.length / 2:
+                columns.append(pattern)
         return RowTable(columns, root.length, all_distinct=True)
 
     def of(self, chosen: Sequence[np.ndarray]) -> Copies:

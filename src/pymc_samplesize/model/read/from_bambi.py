@@ -122,7 +122,9 @@ class BambiModel:
             column, dim = term.term.factor.name, _factor_dim(term)
             if grow in (column, f"{column}__factor_dim", dim, term.name, label_of(term), f"{label_of(term)}_offset"):
                 return self._dims.get(dim, dim)
-        return grow
+        # (1|school/room) calls its inner groups "school:room".
+        inner = {x for term in self._group_terms if (x := term.term.factor.name).endswith(f":{grow}")}
+        return self.grow(inner.pop()) if len(inner) == 1 else grow
 
     def arms(self, arms: Any, covariates: Any) -> Any:
         """Let a column stand for its labels, and leave out those of the rows that ``dropna`` drops."""
@@ -147,7 +149,11 @@ class BambiModel:
         if isinstance(time, str) and time not in frame:
             raise ModelError(f"Attrition's time={time!r} is not among the columns {list(frame.columns)}.")
         times = frame[time] if isinstance(time, str) else pd.Series(time)
-        return Attrition(dropout.rate, times[kept] if len(times) == len(kept) else times)
+        return Attrition(
+            dropout.rate,
+            times[kept] if len(times) == len(kept) else times,
+            dropout.subject and self.grow(dropout.subject),
+        )
 
     def design_prior(self, prior: Any) -> Any:
         """Turn true values in Bambi's terms into those of the free variables of ``model``."""

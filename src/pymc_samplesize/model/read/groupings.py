@@ -8,7 +8,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from pymc_samplesize.data.nesting import Axis, group_of_each
-from pymc_samplesize.model.graph.tools import is_array, shape_of
+from pymc_samplesize.model.graph.tools import among, is_array, shape_of
 from pymc_samplesize.model.read.parameters import Parameters
 
 
@@ -80,10 +80,22 @@ class Groupings:
                     self.indices[index] = own, axis
         for name, shape in self._parameters.shapes.items():
             for at, length in enumerate(shape if name not in self.variables else ()):
-                if length > 1 and (nested := self._nested_axis(name, length)):
+                if length > 1 and not self._has_another_dim(name, at) and (nested := self._nested_axis(name, length)):
                     self.variables[name] = {at: nested}
                     return True
         return False
+
+    def _has_another_dim(self, name: str, at: int) -> bool:
+        """One placeholder cluster in each region does not make the regions grow with the clusters."""
+        parameters = self._parameters
+        own = parameters.dim_of(name, at)
+        as_long = [
+            parameters.dim_of(other, position)
+            for other, axes in self.variables.items()
+            for position, axis in axes.items()
+            if axis in self.roots and axis.length == parameters.shapes[name][at]
+        ]
+        return own is not None and any(as_long) and own not in as_long
 
     def _nested_axis(self, name: str, length: int) -> Axis | None:
         if known := [x for x in self.axes if x.length == length and x.parents]:
@@ -106,12 +118,16 @@ class Groupings:
         """
         if constant in self.indices:
             return {int(np.argmax(shape)): self.indices[constant][0]}
-        met = {name for node in self._nodes if constant in node.inputs for name in self._behind[node.outputs[0]]}
+        users = [node.outputs[0] for node in self._nodes if constant in node.inputs or constant in node.outputs]
+        met = {name for x in users for name in self._behind[x]}
         found: dict[int, Axis] = {}
         for at, length in enumerate(shape):
             fitting = [x for x in self.axes if x.length == length and x not in found.values()]
             rivals = {name for name in met - set(self.variables) if length in self._parameters.shapes[name]}
             own = [x for x in fitting if met & self._names_along(x)]
+            if len(fitting) > 1:
+                indexed = [self.indices[x][0] for x in among(self.indices, users)]
+                own = [x for x in fitting if x in indexed] or own
             if own := own or [x for x in fitting if x.parents or not rivals]:
                 found[at] = own[0]
         return found

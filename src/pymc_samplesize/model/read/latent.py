@@ -56,6 +56,12 @@ class LatentStructure:
         """The variables that have this dim, and on which axis."""
         return {name: dims.index(dim) for name, dims in self._parameters.written_dims.items() if dim in dims}
 
+    def like(self, name: str) -> dict[str, int]:
+        """The variables that are as long as this one, unless their dims tell them apart."""
+        parameters = self._parameters
+        dim, same = parameters.dim_of(name, 0), self.of_length(parameters.shapes[name][0])
+        return {x: 0 for x in same if not parameters.dim_of(x, 0)} | self.along(dim) if dim else same
+
     def of_length(self, length: int) -> dict[str, int]:
         return {name: 0 for name, shape in self._parameters.shapes.items() if shape[:1] == (length,)}
 

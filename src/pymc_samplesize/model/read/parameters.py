@@ -114,6 +114,10 @@ class Parameters:
         """Whether the prior holds more than the free variables' own distributions."""
         return bool(self.collected or self.in_potentials)
 
+    def dim_of(self, name: str, axis: int) -> str | None:
+        dims = self.written_dims[name]
+        return dims[axis] if axis < len(dims) else None
+
     def names_in(self, outputs: list[Variable]) -> list[str]:
         return [variable.name for variable in among(self.theta.values(), outputs)]
 
