@@ -103,13 +103,13 @@ def test_category_probabilities_get_a_simplex_region():
     assert found.kl.lower[0] == pytest.approx(0.31122777767)
 
 
-def test_latent_effects_have_no_region():
+def test_a_groups_own_effect_has_no_region():
     with pm.Model() as model:
         effects = pm.Normal("site", pm.Normal("mean"), pm.HalfNormal("tau"), shape=8)
         pm.Normal("y", effects[np.arange(80) % 8], 1, observed=Y)
     rng = np.random.default_rng(0)
     found = pss.check(
-        model, posterior(mean=rng.normal(size=400), tau=rng.gamma(2, size=400), site=rng.normal(size=(400, 8))), "mean"
+        model, posterior(mean=rng.normal(size=400), tau=rng.gamma(2, size=400), site=rng.normal(size=(400, 8))), "site"
     )
     assert found.verdict == "not applicable"
     assert "coverage(n)" in str(found)

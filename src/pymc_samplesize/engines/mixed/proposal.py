@@ -18,9 +18,11 @@ NEAR_KNOTS = np.array([-2.8, -1.2, 0, 1.2, 2.8])
 FAR_KNOTS = np.array([-20, -13, -9, -6.5, -4.5, -3, -2, -1, 0, 1, 2, 3, 4.5, 6.5, 9, 13, 20.0])
 _EDGES = np.sinh(np.linspace(-1, 1, 81) * np.arcsinh(30 / 2)) * 2
 _MIDDLES, _WIDTHS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
-_MOST_STEPS = 30
+_MOST_STEPS, _MOST_HASTY_STEPS = 30, 4
 _LEAST_SLOPE = 0.7
 _FLATTEST = 0.15
+# Along an axis that bends less than this, a wall may lie anywhere ahead.
+_FLAT = 0.25
 
 
 @cache
@@ -43,7 +45,7 @@ def differences(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 def find_frames(
     density: LogDensity, frames: Gaussians, at: np.ndarray, widest: np.ndarray, *, turn: bool
 ) -> np.ndarray:
-    """Move the ``frames`` of the data sets ``at`` near their modes, by Newton steps. Return those that got there.
+    """Move the ``frames`` of the data sets ``at`` near their modes, by Newton steps. Return those that have a density.
 
     Differences over a whole SD give the curvature that matters for a proposal. Every other step takes pairs of
     axes too, for their correlations. Unless the frames must ``turn``, one step may do.
@@ -51,7 +53,7 @@ def find_frames(
     size, count = frames.centre.shape[1], len(frames.centre)
     best, height, reach = frames.centre.copy(), np.full(count, -np.inf), np.full(count, 3.0)
     found, is_turned = [at[: 0 if size else None]], np.full(count, not turn)
-    for number in range(_MOST_STEPS if size else 0):
+    for number in range((_MOST_STEPS if turn else _MOST_HASTY_STEPS) if size else 0):
         whole = size <= 2 or (number % 2 == 1 and (turn or number > 1))
         values = density(frames[at].at(stencil(size, whole=whole)), at)
         is_better = values[:, 0] > height[at] - 0.5
@@ -63,12 +65,14 @@ def find_frames(
         frames[moved], step, is_sound = _stepped(frames[moved], gradient, curvature, reach[moved], widest)
         reach[moved] *= 2
         is_turned[moved] |= whole & is_sound
-        is_near = is_sound & (step < (1.5 if turn else 2.5)) & (bends > 0.01).all(axis=1)
-        is_done = (is_turned[moved] & is_near) | ((number > 5) & (step < 0.5))
+        is_near = is_sound & (step < (1.5 if turn else 2)) & (bends > _FLAT).all(axis=1)
+        is_done = (is_turned[moved] & is_near) | ((number > 3) & (step < 0.5))
         found.append(moved[is_done])
         if not len(at := np.sort(np.r_[moved[~is_done], worse[np.isfinite(height[worse])]])):
             break
-    return np.sort(np.concatenate(found))
+    # The weights will show whether the others are near enough.
+    frames.centre[at] = best[at]
+    return np.union1d(np.concatenate(found), at)
 
 
 def _stepped(
@@ -88,6 +92,7 @@ def _stepped(
     root = aligned_root(root @ root.mT)
     root *= np.minimum(1, widest / np.linalg.norm(root, axis=2))[..., None]
     step = (root.mT @ np.linalg.solve(frames.root.mT, np.where(bends < 8, gradient, 0)[..., None]))[..., 0]
+    step = np.where(bends > _FLAT, step, step.clip(-1, 1))
     length = np.abs(step).max(axis=1)
     step *= np.minimum(1, reach / length.clip(1e-300))[:, None]
     return Gaussians(frames.centre + (root @ step[..., None])[..., 0], root), length, is_sound

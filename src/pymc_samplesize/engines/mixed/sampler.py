@@ -1,5 +1,6 @@
 """Importance sampling of a mixed model's hyperparameters, with more points only where they are needed."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -61,8 +62,8 @@ class MixedSampler:
         self._job, self._marginal, self._model = job, marginal, marginal.layout.model
         self._size, self._border = len(self._model.hyper_at), marginal.layout.pattern.border
         precision = self._model.functions.parameters.prior_precision[self._model.hyper_at]
-        self._widest = np.divide(2, np.sqrt(precision), out=np.full(self._size, 1e30), where=precision > 0)
-        spread = np.minimum(self._widest / 2, 1) * min(1, 3 / np.sqrt(len(self._model.latent_at)))
+        self._widest = np.divide(1.2, np.sqrt(precision), out=np.full(self._size, 1e30), where=precision > 0)
+        spread = np.minimum(self._widest, 1) * min(1, 3 / np.sqrt(len(self._model.latent_at)))
         self.frames = Gaussians(job.start[:, self._model.hyper_at], np.tile(np.diag(spread), (len(job), 1, 1)))
         # Of the quadrature, while the posterior is sought and then while it is sampled.
         self._rough, self.level = np.full(len(job), LAPLACE), np.zeros(len(job), int)
@@ -87,9 +88,15 @@ class MixedSampler:
     def _find(self, at: np.ndarray, turn: bool) -> np.ndarray:
         if not len(at):
             return at
-        return find_frames(
-            lambda x, at: self._around(x, at, self._rough[at]).log_density, self.frames, at, self._widest, turn=turn
-        )
+        moves, is_laplace = itertools.count(), self._rough[at[0]] == LAPLACE
+
+        def log_density(points: np.ndarray, at: np.ndarray) -> np.ndarray:
+            # Laplace's approximation needs no tilt, so the first modes serve as starts for all the steps.
+            if next(moves) and not turn and is_laplace:
+                return self._integrated(points, at, self._rough[at]).log_density
+            return self._around(points, at, self._rough[at]).log_density
+
+        return find_frames(log_density, self.frames, at, self._widest, turn=turn)
 
     def _locate(self, turn: bool) -> np.ndarray:
         """Find the posteriors and the quadrature that each needs. Return the data sets for which that worked."""
