@@ -33,8 +33,9 @@ _MOST_VALUES = 2**21
 class Stage:
     """A fit passes if its ESS reaches ``least``. A ``far`` stage explores the tails, and takes finer quadrature.
 
-    One that is not ``careful`` takes the hyperparameters for uncorrelated, and the border's Gaussian as Laplace has it.
-    One that is ``refitted`` spreads its points as the weights of the last did, which copes with a curved ridge.
+    One that is not ``careful`` takes the hyperparameters for uncorrelated, and corrects the border's Gaussian more
+    coarsely. One that is ``refitted`` spreads its points as the weights of the last did, which copes with a curved
+    ridge.
     """
 
     points: int
@@ -67,6 +68,8 @@ class MixedSampler:
         self.frames = Gaussians(job.start[:, self._model.hyper_at], np.tile(np.diag(spread), (len(job), 1, 1)))
         # Of the quadrature, while the posterior is sought and then while it is sampled.
         self._rough, self.level = np.full(len(job), LAPLACE), np.zeros(len(job), int)
+        # Where Laplace's approximation is clearly off in the units, so is the Gaussian that it gives the border.
+        self._is_skewed = np.zeros(len(job), bool)
 
     def _integrated(self, points: np.ndarray, at: np.ndarray, levels: np.ndarray, **arrays: np.ndarray) -> Integrated:
         pieces = []
@@ -119,6 +122,7 @@ class MixedSampler:
             change = fine - coarse
             error = np.maximum(np.abs(change[:, 0].sum(axis=1)) / np.sqrt(units), change[:, 0].std(axis=1))
             self._rough[pending[~(error < tuning.ROUGH_QUADRATURE_TOLERANCE)]] = level
+            self._is_skewed[pending] |= error > tuning.QUADRATURE_TOLERANCE
             error = np.maximum(error, 3 * np.abs(np.diff(change.sum(axis=2), 2, axis=1)).sum(axis=1))
             is_off = ~(error < tuning.QUADRATURE_TOLERANCE) | (level == 0)
             pending, coarse, error = pending[is_off], fine[is_off], error[is_off]
@@ -148,9 +152,11 @@ class MixedSampler:
     def _sample(self, at: np.ndarray, stage: Stage, stream: int) -> Fits:
         job, frames, size = self._job.take(at), self.frames[at], self._size
         knots, is_exact = FAR_KNOTS if stage.far else NEAR_KNOTS, self._marginal.is_gaussian
-        rough = np.maximum(self._rough[at], (self.level[at] - 1).clip(0)) if stage.careful else self._rough[at]
+        least = (self.level[at] - 1).clip(0) if stage.careful else np.where(self._is_skewed[at], 0, LAPLACE)
+        rough = np.maximum(self._rough[at], least)
         axes = self._around(frames.at(along_axes(knots, size)), at, rough)
-        wide = (2 / ndtri(job.depth or 1e-4)) ** 2 * stage.temper / 0.7 if stage.far else None
+        # With fewer points, those in the far tails would cost more than they tell.
+        wide = (2 / ndtri(job.depth or 1e-4)) ** 2 * stage.temper / 0.7 if stage.points >= 128 else None
         heights = axes.log_density
         if stage.refitted:
             heights = np.tile(-np.hypot(2, along_axes(knots, size)).sum(axis=1) * 1.5, (len(at), 1))
@@ -212,8 +218,8 @@ class MixedSampler:
         """With the border drawn once at each point. Also gives the target's predictors at those draws."""
         tilt = Profiles(FAR_KNOTS if stage.far else NEAR_KNOTS, axes.tilt)(standard.clip(-3, 3))
         stretch = np.tile(np.eye(self._border), (len(at), 1, 1))
-        if stage.careful and self._border:
-            stretch = self._stretch(at, levels, axes.loads[:, 0])
+        if self._border and (wide := self._is_skewed[at] | stage.careful).any():
+            stretch[wide] = self._stretch(at[wide], levels[wide] * stage.careful, axes.loads[wide, 0])
         draws = normal @ stretch
         found = self._integrated(points, at, levels, draws=draws, tilt=tilt)
         found.log_density += ((normal**2).sum(axis=2) - (draws**2).sum(axis=2)) / 2
