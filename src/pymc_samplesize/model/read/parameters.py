@@ -14,7 +14,7 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.graph.private import is_default_transform
 from pymc_samplesize.model.graph.to_numpy import BatchFormula, Formula
-from pymc_samplesize.model.graph.tools import among, as_built, flatten, rebuild, shape_of
+from pymc_samplesize.model.graph.tools import among, as_built, flatten, rebuild, shape_of, wide
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 
 type Values = dict[str, np.ndarray]
@@ -88,10 +88,11 @@ class Parameters:
         self.slices = dict(zip(self.names, map(slice, edges, edges[1:]), strict=False))
         self.z = pt.tensor("z", dtype="float64", shape=(self.size,))
         self.values = {
-            name: pt.tensor(dtype=model.rvs_to_values[rv].dtype, shape=shape)
+            name: pt.tensor(dtype=wide(model.rvs_to_values[rv].dtype), shape=shape)
             for name, rv, shape in zip(self.names, frozen.free, shapes, strict=True)
         }
-        stand_ins = {model.rvs_to_values[rv]: x for rv, x in zip(frozen.free, self.values.values(), strict=True)}
+        written = [model.rvs_to_values[rv] for rv in frozen.free]
+        stand_ins = {value: x.astype(value.dtype) for value, x in zip(written, self.values.values(), strict=True)}
         with as_built(model.free_RVs):
             of_values = model.replace_rvs_by_values(frozen.free)
         self._of_values = {
