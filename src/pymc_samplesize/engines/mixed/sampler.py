@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.points import normalised, standard_points
+from pymc_samplesize.engines.importance.points import heavy_tailed, normalised, standard_points
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed import summary
 from pymc_samplesize.engines.mixed.lanes import Integrated
@@ -27,6 +27,8 @@ from pymc_samplesize.engines.mixed.rules import LAPLACE, LEVELS
 from pymc_samplesize.engines.newton import Gaussians
 
 _MOST_VALUES = 2**21
+# Up to this size the border is drawn with heavy tails, or a rare draw far out would rule its fit.
+_SMALL_BORDER = 8
 
 
 @dataclass(frozen=True)
@@ -164,26 +166,32 @@ class MixedSampler:
         normal = standard_points(job.keys, stream, stage.points, size + 1 + (0 if is_exact else self._border))
         standard, log_proposal, profile = proposal(ndtr(normal[..., : size + 1]))
         points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
+        thinning = np.zeros_like(log_proposal)
         if is_exact:
             found, drawn = self._integrated(points, at, levels), None
             expected = found.log_density
         else:
-            found, drawn = self._with_draws(points, at, levels, normal[..., size + 1 :], axes, standard, stage)
+            draws = normal[..., size + 1 :]
+            if 0 < self._border <= _SMALL_BORDER:
+                draws, log_density = heavy_tailed(draws)
+                thinning = -(draws**2).sum(axis=2) / 2 - log_density
+            found, drawn = self._with_draws(points, at, levels, draws, axes, standard, stage)
             expected = found.laplace + Profiles(knots, axes.log_density - axes.laplace)(standard.clip(-3, 3))
         is_finite = np.isfinite(found.log_density + found.mean.sum(axis=2) + found.loads.sum(axis=(2, 3)))
         # A point that could not be evaluated counts as having no weight, which must be what the profiles say too.
         is_lost = (normalised(profile - log_proposal)[0] * np.isnan(found.log_density)).sum(axis=1) > 0.02
-        (weights, total), (smooth, _) = (
-            normalised(np.where(is_finite, x - log_proposal, -1e300)) for x in (found.log_density, expected)
+        (weights, total), (even, _), (smooth, _), (control, _) = (
+            normalised(np.where(is_finite, x - log_proposal, -1e300))
+            for x in (found.log_density + thinning, found.log_density, expected, expected + thinning)
         )
         if found.mean.size:
             mean, loads = (np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.loads))
-            mixture = summary.Mixture(points, smooth, mean, loads @ loads.mT, drawn, weights)
+            mixture = summary.Mixture(points, smooth, mean, loads @ loads.mT, drawn, weights - control)
             is_linear = self._model.target[1] is None
             fits = summary.of_linear(job, mixture) if is_linear else summary.of_formula(job, mixture, self._target)
         else:
-            fits = summary.of_draws(job, self._target(points, found.mean), weights, 1 / (weights**2).sum(axis=1))
-        fits.ess, fits.log_evidence = 1 / (weights**2).sum(axis=1), total + frames.log_volume
+            fits = summary.of_draws(job, self._target(points, found.mean), weights, 1 / (even**2).sum(axis=1))
+        fits.ess, fits.log_evidence = 1 / (even**2).sum(axis=1), total + frames.log_volume
         fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
         fits.ok &= (fits.ess >= stage.least) & ~is_lost & np.isfinite(axes.log_density[:, 0])

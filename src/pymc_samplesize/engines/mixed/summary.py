@@ -31,7 +31,8 @@ type Formula = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Mixture:
     """Arrays are (data sets, points, ...), with two independent halves of points.
 
-    ``weights`` go with the Gaussians, and ``own_weights`` with the ``drawn`` predictors, if any.
+    ``weights`` go with the Gaussians, and ``excess`` with the ``drawn`` predictors, if any: it is their weight
+    toward the posterior, less that toward the Gaussians.
     """
 
     points: np.ndarray
@@ -39,7 +40,7 @@ class Mixture:
     mean: np.ndarray
     covariance: np.ndarray
     drawn: np.ndarray | None
-    own_weights: np.ndarray
+    excess: np.ndarray
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
@@ -51,7 +52,7 @@ def _with_real_draws(mixture: Mixture, values: np.ndarray, shares: np.ndarray, r
     weights = mixture.weights[..., None] * shares
     if real is None:
         return _flat(values), _flat(weights)
-    extra = (mixture.own_weights - mixture.weights)[..., None]
+    extra = mixture.excess[..., None]
     return _flat(np.concatenate([values, real[:, :, None]], axis=2)), _flat(np.concatenate([weights, extra], axis=2))
 
 
@@ -99,7 +100,7 @@ def of_formula(job: FitJob, mixture: Mixture, formula: Formula) -> Fits:
     cheap, shares = _cheap_draws(job, mixture)
     real = None if mixture.drawn is None else formula(mixture.points, mixture.drawn)
     values, weights = _with_real_draws(mixture, formula(mixture.points[:, :, None], cheap), shares, real)
-    return of_draws(job, values, weights, 8 / (mixture.own_weights**2).sum(axis=1))
+    return of_draws(job, values, weights, 8 / ((mixture.weights + mixture.excess) ** 2).sum(axis=1))
 
 
 def of_linear(job: FitJob, mixture: Mixture) -> Fits:
