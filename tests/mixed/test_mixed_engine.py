@@ -111,7 +111,7 @@ def test_binary_pairs_match_a_grid(target):
     block = block_of(mixed_zoo.binary_pairs(), 100, target, grow="g")
     job = block.sample(128).job
     method = block.ladder.choose(block.trial(), None).method
-    fits = Fits.join([block.ladder.fit(replace(job, keys=job.keys + key), method) for key in range(2)])
+    fits = Fits.join([block.ladder.fit(replace(job, keys=job.keys + key), method) for key in range(24)])
     exact = pair_quadrature.variances(job.data.terms[0].by_row[-1][:, :200].reshape(-1, 100, 2))[int(target == "tau")]
     assert method.startswith("mixed")
     assert fits.variance.mean() == pytest.approx(exact.mean(), rel=0.02)
