@@ -78,7 +78,7 @@ class MixedEngine(Engine):
         return self._is_quiet(noise, quick)
 
     def _is_quiet(self, noise: np.ndarray, fits: Fits) -> bool:
-        allowed = (np.log(fits.variance).std(axis=0) / 3).clip(tuning.MIXED_NOISE / 3, tuning.MIXED_NOISE)
+        allowed = (np.log(fits.variance).std(axis=0) / 3.5).clip(tuning.MIXED_NOISE / 3, tuning.MIXED_NOISE)
         is_even = np.median(fits.roughness) ** 2 / self.stages[0].points < tuning.MIXED_UNEVENNESS
         return bool(is_even and (noise < allowed**2).all())
 
