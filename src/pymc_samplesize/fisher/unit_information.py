@@ -88,7 +88,7 @@ class LinkedGroups:
         self._names, self._factor = functions.target.depends_on, 2 if setup.growth.first.groups else 4
         self._sizes = [_Studies(setup, size, self._names) for size in (n, self._factor * n)]
         self.model, self.shared = self._sizes[0].model, self._sizes[0].entries(self._names)
-        plain = Integral(setup.ladder(self.model).model).model
+        plain = setup.ladder(self.model).model.once(Integral).model
         # With Gaussian outcomes, the coefficients and the scales say nothing of each other.
         self._is_alone = plain.is_gaussian and set(self._names) <= set(plain.names)
 

@@ -162,7 +162,8 @@ class MixedSampler:
         heights = axes.log_density
         if stage.refitted:
             heights = np.tile(-np.hypot(2, along_axes(knots, size)).sum(axis=1) * 1.5, (len(at), 1))
-        proposal = Proposal(Profiles(knots, heights), stage.temper, wide)
+        profiles = Profiles(knots, heights)
+        proposal = Proposal(profiles, stage.temper, wide)
         normal = standard_points(job.keys, stream, stage.points, size + 1 + (0 if is_exact else self._border))
         standard, log_proposal, profile = proposal(ndtr(normal[..., : size + 1]))
         points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
@@ -184,14 +185,15 @@ class MixedSampler:
             normalised(np.where(is_finite, x - log_proposal, -1e300))
             for x in (found.log_density + thinning, found.log_density, expected, expected + thinning)
         )
+        ess = 1 / (even**2).sum(axis=1)
         if found.mean.size:
             mean, loads = (np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.loads))
             mixture = summary.Mixture(points, smooth, mean, loads @ loads.mT, drawn, weights - control)
             is_linear = self._model.target[1] is None
             fits = summary.of_linear(job, mixture) if is_linear else summary.of_formula(job, mixture, self._target)
         else:
-            fits = summary.of_draws(job, self._target(points, found.mean), weights, 1 / (even**2).sum(axis=1))
-        fits.ess, fits.log_evidence = 1 / (even**2).sum(axis=1), total + frames.log_volume
+            fits = summary.of_draws(job, self._target(points, found.mean), weights, ess)
+        fits.ess, fits.log_evidence = ess, total + frames.log_volume
         fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
         fits.ok &= (fits.ess >= stage.least) & ~is_lost & np.isfinite(axes.log_density[:, 0])
@@ -199,9 +201,8 @@ class MixedSampler:
             self._refit(at[~fits.ok], points[~fits.ok], weights[~fits.ok])
         else:
             # The outer knots must lie beyond the mode.
-            fits.ok &= (np.fmax(Profiles(knots, heights).changes, -np.inf).argmax(axis=2) % (len(knots) - 1) > 0).all(
-                axis=1
-            )
+            highest = np.fmax(profiles.changes, -np.inf).argmax(axis=2)
+            fits.ok &= ((highest > 0) & (highest < len(knots) - 1)).all(axis=1)
             fits.ok &= (fits.noise <= (tuning.MOST_MIXED_NOISE * fits.variance) ** 2).all(axis=1)
         return fits
 
