@@ -12,7 +12,7 @@ from pymc_samplesize.designs.closed_form import (
     NormalDesign,
     PoissonDesign,
 )
-from pymc_samplesize.errors import ModelError, Unreachable
+from pymc_samplesize.errors import ModelError, OutOfTime, Unreachable
 from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.check import Check
 from pymc_samplesize.results.coverage import Coverage
@@ -41,6 +41,7 @@ __all__ = [
     "ExponentialDesign",
     "ModelError",
     "NormalDesign",
+    "OutOfTime",
     "Plan",
     "PoissonDesign",
     "Precision",

@@ -19,10 +19,7 @@ def vague_prior(
         f"extreme values at which data say little. At its typical values, n would be {about(typical_n)}."
     ]
     if pilot_rows:
-        lines += [
-            f"If the model's {pilot_rows:,} observed rows are real data, plan from what they show:",
-            '    design_prior="posterior"',
-        ]
+        lines.append(real_data(pilot_rows))
     lines += [
         "To plan for values that you state, paste this line and put in the numbers or distributions "
         "that you expect. The prior used in the analysis stays as it is:",
@@ -41,12 +38,17 @@ def past_limit(
     return Unreachable("\n".join([message, *notes]))
 
 
-def floor(criterion: Criterion, target: str, unit: str, reached: float, outcomes: int) -> Unreachable:
+def floor(
+    criterion: Criterion, target: str, unit: str, reached: float, outcomes: int, held: Sequence[str]
+) -> Unreachable:
+    """``held`` says what does not grow with n, and how it could."""
     unlinked = " If one outcome predicts another, hold it in a pm.Data, as placeholders hide the link." * (outcomes > 1)
+    cause = "The data cannot pin the target down: it may not be identified, or have several modes."
+    if held:
+        cause = f"What is held fixed limits it, unless the target is not identified. {' '.join(held)}"
     return Unreachable(
         f"No number of {unit} meets {criterion!r} for {target}: the best that can be reached is about {reached:.3g}. "
-        "The data cannot pin the target down. It may not be identified, have several modes, or depend on a number of "
-        "groups that is held fixed. Ease the goal, choose another target, or add groups with grow=." + unlinked
+        f"{cause} Otherwise ease the goal, or choose another target.{unlinked}"
     )
 
 
@@ -93,4 +95,28 @@ def too_deep(criterion: Criterion, engine: str) -> Unmeasurable:
         f"{criterion!r} rests on a posterior tail probability of {criterion.depth:.2g}. This model has to be fitted by "
         f"{engine}, which cannot show one below {tuning.DEEPEST_FOR_CHAINS:g}. Ask for less, or plan for the "
         "posterior SD."
+    )
+
+
+def unfinished(is_confirmed: bool) -> str:
+    unchecked = "" if is_confirmed else " The fits have not yet been checked against a stronger engine."
+    return (
+        f"The search reached max_time before it had the precision that rtol asks for, so quote the "
+        f"interval.{unchecked} "
+        "Make the same call on the same design to carry on, or pass max_time=None."
+    )
+
+
+def real_data(rows: int, suggested_n: float | None = None, *, with_function: bool = False) -> str:
+    prior = "pm.sample(model=model)" if with_function else '"posterior"'
+    size = "" if suggested_n is None else f" At the values that they suggest, n would be {about(suggested_n)}."
+    plan = f"If the model's {rows:,} observed rows are real data, plan from what they show."
+    return f"{plan}{size} Pass\n    design_prior={prior}"
+
+
+def extreme_prior(culprits: Sequence[str], what: str, values: Mapping[str, np.ndarray]) -> str:
+    return (
+        f"The prior of {listed(culprits)} gives true values so extreme that some studies cannot be {what}, and to "
+        "leave them out would bias n. Paste this line, and put in the numbers or distributions that you expect. The "
+        f"prior used in the analysis stays as it is:\n{paste_line(values)}"
     )

@@ -1,11 +1,18 @@
 """Checks of the numbers that users pass."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+# Doubles count exactly up to here, with room to spare.
+MOST_N = 10**15
+# This many studies take about a gigabyte, and give a rate to 0.05%.
+MOST_DATASETS = 10**6
+# In a list of sizes or goals, and in a grid.
+MOST_VALUES = 10**4
 
 type Seed = int | np.integer | np.random.Generator | None
 
@@ -32,10 +39,20 @@ def share(name: str, value: Any) -> float:
     return float(value)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if finite(name, value) < least or value != int(value):
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise ValueError(f"{name} can be at most {most:,}, not {int(value):,}.")
     return int(value)
+
+
+def size(name: str, value: Any) -> int:
+    return count(name, value, most=MOST_N)
+
+
+def study_count(value: Any, least: int = 2) -> int:
+    return count("datasets", value, least, MOST_DATASETS)
 
 
 def entropy(random_seed: Seed) -> int:
@@ -50,13 +67,15 @@ def entropy(random_seed: Seed) -> int:
 
 
 def each[T](check: Callable[[str, Any], T], name: str, values: Any) -> list[T]:
+    if isinstance(values, Sized) and np.iterable(values) and len(values) > MOST_VALUES:
+        raise ValueError(f"{name} can have at most {MOST_VALUES:,} values, not {len(values):,}.")
     if np.ndim(values) > 1 or not np.size(values):
         raise ValueError(f"{name} is empty, or has several axes. Give one value or a list of values.")
     return [check(name, value) for value in np.ravel(values).tolist()]
 
 
 def datasets(given: int | None) -> int | None:
-    return None if given is None else count("datasets", given, 2)
+    return None if given is None else study_count(given)
 
 
 def names(name: str, given: Any) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The ways in which planning is refused."""
 
 import traceback
+from typing import Any
 
 
 class ModelError(ValueError):
@@ -9,6 +10,18 @@ class ModelError(ValueError):
 
 class Unreachable(ValueError):
     """No sample size up to the limit meets the criterion. The message gives what can be reached."""
+
+
+class Obstacle(ModelError):
+    """With the options that are ``assumed``, the model can be read further, to find what else is in the way."""
+
+    def __init__(self, message: str, **assumed: Any) -> None:
+        super().__init__(message)
+        self.assumed = assumed
+
+
+class OutOfTime(TimeoutError):
+    """``max_time`` passed before there was any answer. The same call on the same design carries on."""
 
 
 class OutsideSupport(ModelError):

@@ -9,6 +9,7 @@ MIXED_NOISE = 0.12  # Of one fit's u². More points cost less than the further s
 MOST_HYPERPARAMETERS = 24  # Their curvature takes half their number squared of integrals, so beyond this chains win.
 MOST_LEAN_PARAMETERS = 6  # 16 points hold 8 directions, too few to span more.
 MOST_DENSE_PARAMETERS = 1000  # Dense Hessians cost too much beyond this.
+MOST_DIFFERENCED = 12  # Parameters. A Hessian by differences takes their number squared of evaluations.
 LEAST_PASSING = 0.75  # If more fits fail, their fallback is the real engine, and might as well be chosen.
 LEAST_PASSING_MIXED = 0.93  # Each failure goes to long chains, so more than a few would undo the gain.
 MOST_MIXING = 0.2  # A chain must be five autocorrelation times long for its halves to show its noise.
@@ -60,6 +61,11 @@ MOST_PARAMETERS = 60_000  # 10,000 groups with five effects each, which with the
 MOST_GROUPED_ROWS = 10**6  # Groups that grow are simulated and fitted row by row.
 MOST_BUILT = 2**24  # A model with more rows would not fit in memory.
 
+# Values that are not seen.
+MOST_NODES = 256  # Evaluations of one row's likelihood. With more, Markov chains over those values are as quick.
+MISSING_NODES = 15  # For each missing predictor of a row whose likelihood is not Gaussian in it.
+MISSING_TOLERANCE = 0.003  # Of a row's log likelihood, against a finer rule. It moves the information by about 1%.
+
 # The screen, and the search.
 RARE_DRIFT = 0.2  # Where the mean score is further from 0, the rows held too few events to measure it.
 HEAVY_TAIL = 10.0  # v grows this much over four decades of tail probability where its tail index is 4.
@@ -73,4 +79,5 @@ SMALL_N = 12  # Up to here the curve bends from one size to the next, so both ne
 SURE_SIDE = 3  # A size is taken to fail, or to pass, once its level is this many standard errors from 1.
 LEAST_ERROR = 3e-4  # Of n, from interpolation. It keeps a noiseless search from chasing the last row of a million.
 LEAST_ATOM = 0.012  # Where two studies have the same data this often, the chance of success is a sawtooth in n.
+MANY_FAILURES = 0.05  # A search fits thousands of studies, so this share of them in Markov chains would rule its time.
 VAGUE_RATIO = 4.0  # A design prior is called vague where it needs this many times the rows of its typical values.

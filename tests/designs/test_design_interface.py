@@ -231,7 +231,7 @@ assert model.compile_logp(mode="JAX")(model.initial_point()).dtype == "float64"
 
 def test_progress_bar_shows_only_when_asked(monkeypatch):
     monkeypatch.setattr("pymc.progress_bar.rich_progress.stderr", screen := io.StringIO())
-    monkeypatch.setattr("pymc_samplesize.simulation.execution.progress._PATIENCE", 0)
+    monkeypatch.setattr("pymc_samplesize.progress._PATIENCE", 0)
     for show in (False, True):
         design(linear(ARMS), progressbar=show).simulate(20, datasets=4)
         assert ("n = 20" in screen.getvalue()) == show

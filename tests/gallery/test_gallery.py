@@ -13,7 +13,6 @@ import pymc_samplesize as pss
 from pymc_samplesize.model.graph.resize import value_constants
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.execution.contained import contained
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
 
@@ -45,7 +44,7 @@ def our_fits(case, count, repeats):
     """Data sets row by row, by observed variable, and repeated fits of them by the engine that auto picks."""
     setup = design_of(case)._simulated.setup
     with contained():
-        studies = Studies(setup, Plain(), Progress(False))
+        studies = Studies(setup, Plain())
         block = studies.block(case.n, 1)
         data, _ = simulate(block.model, block.theta, Compression(), np.random.default_rng(5))
         job, method = block.job(data.take(slice(count))), studies.choice(case.n).method

@@ -11,15 +11,14 @@ import pymc_samplesize as pss
 SCRIPT = """
 import time
 import pymc_samplesize as pss
-from pymc_samplesize.simulation.execution.progress import Progress
+from pymc_samplesize import progress
 
 design = pss.NormalDesign(sigma=1, prior_sd=10)
 plan = design.sample_size(pss.VPVC(0.1))
 print(plan, plan.protection, design.asymptotics())
-progress = Progress(True)
-time.sleep(2.1)
-progress.update("Fitting", 1, 2)
-progress.close()
+with progress.limited(None, show=True):
+    time.sleep(2.1)
+    progress.update("fitting", 1, 2)
 """
 
 

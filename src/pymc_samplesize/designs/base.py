@@ -1,16 +1,19 @@
 """The public calls of every design. They check their arguments, ask a solver, and label what it gives."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pymc_samplesize import arguments
+from pymc_samplesize import arguments, progress
 from pymc_samplesize.criteria import VPVC, Assurance, Criterion, Precision
 from pymc_samplesize.designs import safety, sequential
-from pymc_samplesize.designs.grid import Grid
+from pymc_samplesize.designs.grid import Grid, refuse_many_cells
 from pymc_samplesize.designs.planning import make_plan
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.progress import MAX_TIME
 from pymc_samplesize.results import characteristics, labelled
 from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.coverage import DATASETS, Coverage
@@ -41,12 +44,29 @@ def several(criteria: Any) -> tuple[Criterion, ...]:
     return (one(criteria),)
 
 
+def timed[**P, R](call: Callable[P, R]) -> Callable[P, R]:
+    """Run a design's method under the clock that its ``max_time`` sets."""
+
+    @wraps(call)
+    def limited(*given: Any, **options: Any) -> R:
+        with given[0]._clock(options.get("max_time", MAX_TIME)):
+            return call(*given, **options)
+
+    return limited
+
+
 class BaseDesign:
-    """A planned study whose size is still open."""
+    """A planned study whose size is still open.
+
+    Every method takes ``max_time``, in seconds, or None for no limit. At the limit it raises ``OutOfTime``, unless
+    ``sample_size`` can give an unfinished plan. The same call then carries on from the work that was finished.
+    """
 
     _solver: Solver
     _notes: Sequence[str] = ()
+    _progressbar = False
 
+    @timed
     def sample_size(
         self,
         criterion: Criteria,
@@ -56,6 +76,7 @@ class BaseDesign:
         cost: float | Mapping[Any, float] | Callable[..., float] | None = None,
         budget: float | None = None,
         multiple_of: int | Mapping[Any, int] = 1,
+        max_time: float | None = MAX_TIME,
     ) -> Plan:
         """Find the smallest n from which ``criterion`` keeps holding, or the cheapest sizes at which it does.
 
@@ -75,19 +96,24 @@ class BaseDesign:
             Find the best design that costs no more than this, whether or not it meets the criterion.
         multiple_of : int or dict
             What n must be a multiple of. Where sizes vary separately, it applies to each.
+        max_time : float or None
+            Seconds. At this limit the plan gives the best size so far, with a wider interval and ``converged`` false.
 
         Raises
         ------
         Unreachable
             If no size up to ``max_n`` will do.
+        OutOfTime
+            If ``max_time`` passes before the search has fitted sizes on both sides of the answer.
         """
         if budget is not None and cost is None:
             raise ValueError("A budget needs a cost. To limit n itself, pass cost=1.")
         limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
         budget = None if budget is None else arguments.positive("budget", budget)
-        return make_plan(self, Request(several(criterion), *limits, cost, budget, multiple_of))
+        return make_plan(self, Request(several(criterion), *limits, cost, budget, multiple_of), max_time)
 
-    def precision(self, n: Sizes, *, datasets: int | None = None) -> "xr.Dataset":
+    @timed
+    def precision(self, n: Sizes, *, datasets: int | None = None, max_time: float | None = MAX_TIME) -> "xr.Dataset":
         """Give the mean and SD of the posterior variance u² over studies, at each size.
 
         Parameters
@@ -103,11 +129,14 @@ class BaseDesign:
             ``u2_mean``, ``u2_sd``, ``u2_mean_se`` and ``u2_sd_se`` over ``n``, and over ``target`` where
             that has several elements.
         """
-        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        sizes, datasets = arguments.each(arguments.size, "n", n), arguments.datasets(datasets)
         figures = np.array([self._solver.moments(size, datasets) for size in sizes])
         return labelled.precision_table(sizes, self._solver.labels, figures)
 
-    def simulate(self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
+    @timed
+    def simulate(
+        self, n: int, *, datasets: int = 1000, truth: Mapping[str, Any] | None = None, max_time: float | None = MAX_TIME
+    ) -> "xr.DataTree":
         """Simulate and fit studies of size ``n``.
 
         Parameters
@@ -124,10 +153,13 @@ class BaseDesign:
             posterior ``mean`` and ``variance`` in ``posterior_summary``; diagnostics in ``sample_stats``.
             Where the two priors agree, ``prior_sbc`` holds the ranks for ``arviz.plot_ecdf_pit``.
         """
-        n, solver = arguments.count("n", n), self._given(truth)
-        return labelled.simulation_tree(n, solver.samples([n], arguments.count("datasets", datasets))[0], solver)
+        n, solver = arguments.size("n", n), self._given(truth)
+        return labelled.simulation_tree(n, solver.samples([n], arguments.study_count(datasets, 1))[0], solver)
 
-    def study(self, n: int, index: int = 0, *, truth: Mapping[str, Any] | None = None) -> "xr.DataTree":
+    @timed
+    def study(
+        self, n: int, index: int = 0, *, truth: Mapping[str, Any] | None = None, max_time: float | None = MAX_TIME
+    ) -> "xr.DataTree":
         """Give the study at ``index`` of ``simulate(n, truth=truth)`` in full, for ArviZ.
 
         Returns
@@ -136,8 +168,11 @@ class BaseDesign:
             With ``posterior``, ``observed_data``, ``constant_data``, ``posterior_predictive`` and ``truth``. A study
             so large that a sample of rows stood for it gets new rows at the same true values.
         """
-        return self._given(truth).study(arguments.count("n", n), arguments.count("index", index, 0))
+        return self._given(truth).study(
+            arguments.size("n", n), arguments.count("index", index, 0, arguments.MOST_DATASETS)
+        )
 
+    @timed
     def operating_characteristics(
         self,
         n: Sizes,
@@ -146,6 +181,7 @@ class BaseDesign:
         truth: Mapping[str, Any] | None = None,
         prob: float = 0.95,
         datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
     ) -> "xr.Dataset":
         """Give the error rates of a study of size ``n``, under the design prior or at fixed true values.
 
@@ -172,14 +208,17 @@ class BaseDesign:
         """
         import xarray as xr
 
-        sizes, solver, criteria = arguments.each(arguments.count, "n", n), self._given(truth), several(criterion)
+        sizes, solver, criteria = arguments.each(arguments.size, "n", n), self._given(truth), several(criterion)
         prob, datasets = arguments.share("prob", prob), arguments.datasets(datasets)
         tables = [
             characteristics.at_size(solver, size, criteria, prob, datasets).assign_coords(n=size) for size in sizes
         ]
         return xr.concat(tables, "n") if np.ndim(n) else tables[0]
 
-    def achievable(self, n: Sizes, criterion: Criterion | type[Criterion] = VPVC) -> "xr.DataArray":
+    @timed
+    def achievable(
+        self, n: Sizes, criterion: Criterion | type[Criterion] = VPVC, *, max_time: float | None = MAX_TIME
+    ) -> "xr.DataArray":
         """Give the eps, or the length, level or assurance, that a study of size ``n`` buys.
 
         Parameters
@@ -196,11 +235,18 @@ class BaseDesign:
         if isinstance(criterion, type) and issubclass(criterion, Criterion):
             criterion = criterion.without_goal()
         goal = one(criterion)
-        figures = [self._solver.measure(size, goal) for size in arguments.each(arguments.count, "n", n)]
+        figures = [self._solver.measure(size, goal) for size in arguments.each(arguments.size, "n", n)]
         return labelled.estimates(goal.figure, n, figures)
 
+    @timed
     def smallest_effect(
-        self, n: Sizes, criterion: Assurance, *, vary: str | None = None, datasets: int | None = None
+        self,
+        n: Sizes,
+        criterion: Assurance,
+        *,
+        vary: str | None = None,
+        datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
     ) -> "xr.DataArray":
         """Give the true value nearest to the threshold at which the claim is made with ``criterion.probability``.
 
@@ -221,11 +267,12 @@ class BaseDesign:
         if not isinstance(criterion, Criterion) or criterion.claim is None or criterion.claim.side == "within":
             raise TypeError(f"A smallest effect needs an Assurance with above=, below= or outside=, not {criterion!r}.")
         name = effect.varied_name(self._solver, criterion, vary)
-        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        sizes, datasets = arguments.each(arguments.size, "n", n), arguments.datasets(datasets)
         return labelled.estimates(
             name, n, [effect.smallest(self._given, size, criterion, name, datasets) for size in sizes]
         )
 
+    @timed
     def sequential(
         self,
         criterion: Criteria,
@@ -235,6 +282,7 @@ class BaseDesign:
         truth: Mapping[str, Any] | None = None,
         prob: float = 0.95,
         datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
     ) -> Sequential:
         """Simulate a study that stops at the first look at which it meets the goal, or is futile.
 
@@ -253,7 +301,8 @@ class BaseDesign:
         rule = StoppingRule(several(criterion), futility, arguments.share("prob", prob), arguments.datasets(datasets))
         return sequential.sequential(self._given, rule, looks, truth)
 
-    def asymptotics(self) -> Asymptotics:
+    @timed
+    def asymptotics(self, *, max_time: float | None = MAX_TIME) -> Asymptotics:
         """Give the large-n limit of n u², the instant size that follows from it, and k*.
 
         It comes from the Fisher information, with no posterior fits.
@@ -265,6 +314,7 @@ class BaseDesign:
         """
         return Asymptotics(self._solver.limit())
 
+    @timed
     def success_rate(
         self,
         n: Sizes,
@@ -274,6 +324,7 @@ class BaseDesign:
         data: Any = None,
         relative: bool = False,
         datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
     ) -> "xr.DataArray":
         """Give the chance that a study of size ``n`` has a posterior SD below ``eps``, for every element.
 
@@ -297,12 +348,14 @@ class BaseDesign:
             Over ``n`` and ``eps`` where they are sequences, with the standard error as the coordinate ``se``.
         """
         safety.refuse_both(truth, data)
+        refuse_many_cells([n, eps])
         goals = [Precision(each, relative=relative) for each in arguments.each(arguments.positive, "eps", eps)]
-        sizes, datasets = arguments.each(arguments.count, "n", n), arguments.datasets(datasets)
+        sizes, datasets = arguments.each(arguments.size, "n", n), arguments.datasets(datasets)
         solver = self._given(truth, None if data is None else RealData(data, sizes, datasets))
         rates, errors = np.array([[solver.chance(size, [goal], datasets) for size in sizes] for goal in goals]).T
         return labelled.success_table(n, eps, rates, errors)
 
+    @timed
     def sensitivity(
         self,
         criterion: Criterion,
@@ -312,6 +365,7 @@ class BaseDesign:
         data: Any = None,
         rtol: float = 0.02,
         max_n: int = 10**8,
+        max_time: float | None = MAX_TIME,
     ) -> "xr.Dataset":
         """Plan under each prior of a grid, and give each plan's success rate.
 
@@ -340,6 +394,7 @@ class BaseDesign:
             [row for some in self._cells(cells) for row in safety.sensitivity(some, request, truth, data)]
         )
 
+    @timed
     def coverage(
         self,
         n: int,
@@ -350,6 +405,7 @@ class BaseDesign:
         datasets: int = DATASETS,
         tolerance: float = 0.03,
         looks: int = 10,
+        max_time: float | None = MAX_TIME,
     ) -> Coverage:
         """Give the frequentist coverage of the equal-tailed credible interval, at several true values.
 
@@ -370,21 +426,29 @@ class BaseDesign:
         looks : int
             Closed forms are watched at every size, and other models at this many evenly spaced ones.
         """
-        n, prob = arguments.count("n", n), arguments.share("prob", prob)
+        n, prob = arguments.size("n", n), arguments.share("prob", prob)
         if not 0 <= arguments.finite("tolerance", tolerance) < prob:
             raise ValueError(f"tolerance must be at least 0 and below prob, not {tolerance!r}.")
         extra: Any = [] if truth is None else [truth] if isinstance(truth, Mapping) else truth
         if not isinstance(extra, Sequence) or not all(isinstance(each, Mapping) for each in extra):
             raise TypeError(f"truth must be a dict from names to values, or a list of them, not {truth!r}.")
         watched = min(n, arguments.count("looks", looks, 2)) if monitored else 1
-        solver, datasets = self._solver, arguments.count("datasets", datasets, 2)
+        solver, datasets = self._solver, arguments.study_count(datasets)
         if len(solver.labels) > 1:
             raise ModelError(f"Coverage is for one element at a time. Select one of {solver.labels} with coords=.")
         found = [solver.coverage(n, point, prob, watched, datasets) for point in solver.spread_of_truths(extra)]
         values, rates, counts, all_looks = zip(*found, strict=True)
         return Coverage(solver.labels[0], n, values, rates, counts[0], prob - tolerance, all_looks[0])
 
-    def robustness(self, criterion: VPVC, truth: Mapping[str, Any], *, datasets: int | None = None) -> "xr.Dataset":
+    @timed
+    def robustness(
+        self,
+        criterion: VPVC,
+        truth: Mapping[str, Any],
+        *,
+        datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
+    ) -> "xr.Dataset":
         """Give a VPVC plan's success rate along one true value, and the k* that each value needs.
 
         Parameters
@@ -402,6 +466,7 @@ class BaseDesign:
         """
         return safety.robustness(self._given, one(criterion), truth, arguments.datasets(datasets))
 
+    @timed
     def transition(
         self,
         truth: Mapping[str, Any],
@@ -409,6 +474,7 @@ class BaseDesign:
         k: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3),
         *,
         datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
     ) -> "xr.Dataset":
         """Give the success rate of VPVC plans at true values, which becomes a step at k* as eps shrinks.
 
@@ -419,7 +485,11 @@ class BaseDesign:
             ``pss.plot`` draws it.
         """
         axes = {"eps": arguments.each(arguments.positive, "eps", eps), "k": arguments.each(arguments.finite, "k", k)}
+        refuse_many_cells(axes.values())
         return safety.transition(self._given, truth, axes, arguments.datasets(datasets))
+
+    def _clock(self, max_time: float | None) -> AbstractContextManager[None]:
+        return progress.limited(max_time, self._progressbar)
 
     def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:
         """The solver for these true values, or for subsamples of these data."""

@@ -22,12 +22,14 @@ from pymc_samplesize.designs.exact.solver import ExactSolver
 from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.designs.safety import stated
 from pymc_samplesize.designs.simulated.describe import described
+from pymc_samplesize.designs.simulated.obstacles import unless_obstructed
 from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
 from pymc_samplesize.engines.ladder import engine_names
 from pymc_samplesize.errors import ModelError, NoClosedForm
-from pymc_samplesize.model.grow.choice import pilot_rows, size_names
+from pymc_samplesize.model.grow.bambi_function import BambiFunction
+from pymc_samplesize.model.grow.choice import size_names
 from pymc_samplesize.model.grow.options import GrowthOptions
 from pymc_samplesize.model.read.bambi_copy import detached, is_bambi
 from pymc_samplesize.model.read.from_bambi import BambiModel
@@ -56,8 +58,8 @@ class Design(BaseDesign):
     Parameters
     ----------
     model : pymc.Model, bambi.Model or callable
-        The model, with pilot or placeholder rows, or a function from n, or from several sizes, to a
-        ``pymc.Model``. It is never changed.
+        The model, with pilot or placeholder rows, or a function from n, or from several sizes, to such
+        a model. It is never changed.
         Its observed values give only their shape and type, unless ``design_prior="posterior"``.
     target : str, list of str or callable
         A free variable or Deterministic, on its own scale; several of them; or a function from the model to
@@ -156,6 +158,9 @@ class Design(BaseDesign):
             model, self._notes, grow, arms = bambi.model, [bambi.note], bambi.grow(grow), bambi.arms(arms, covariates)
             dropout = bambi.dropout(dropout)
             covariates, priors = bambi.covariates(covariates), list(map(bambi.design_prior, priors))
+        elif not isinstance(model, pm.Model) and callable(model) and (function := BambiFunction.of(model)):
+            model, self._notes, self._bambi = function, [function.first.note], function.first.spec
+            priors = list(map(function.first.design_prior, priors))
         if not isinstance(model, pm.Model) and not callable(model):
             raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")
         if simulator is not None and not callable(simulator):
@@ -174,6 +179,7 @@ class Design(BaseDesign):
             arguments.names("collected", collected),
             arguments.names("fixed", fixed),
             after_pilot,
+            tuple(str(name) for prior in priors if isinstance(prior, dict) for name in prior),
         )
         self._recipe = Recipe(
             model,
@@ -267,13 +273,14 @@ class Design(BaseDesign):
         return self._simulating(self._recipe.model)
 
     def _simulating(self, model: Any, live: Mapping[str, Any] | None = None) -> SimulatedSolver:
-        recipe = dataclasses.replace(self._recipe, model=model)
-        with contained():
+        def build(recipe: Recipe) -> SimulatedSolver:
             setup = recipe.setup(*self._workers, live)
-            rows = pilot_rows(setup.growth.first) if isinstance(model, pm.Model) and not recipe.priors else 0
-            solver = SimulatedSolver(setup, rows, self._progressbar, partial(described, recipe, setup.growth.axes))
+            solver = SimulatedSolver(setup, recipe.pilot_rows, partial(described, recipe, setup.growth.axes))
             solver.check_that_it_simulates()
-        return solver
+            return solver
+
+        with contained():
+            return unless_obstructed(build, dataclasses.replace(self._recipe, model=model))
 
     def __getstate__(self) -> bytes:
         """A model holds functions that plain pickle refuses. A copy has no executor, and compiles afresh."""
@@ -288,8 +295,8 @@ class Design(BaseDesign):
             solver, choice = solution.solver, solution.choice
         else:
             solver, choice = self._simulated, None
-        with solver.working() as progress:
-            return verify(solver.setup, choice, solution.n, datasets, progress)
+        with solver.working():
+            return verify(solver.setup, choice, solution.n, datasets)
 
     @contained()
     def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:

@@ -1,7 +1,8 @@
 """A grid of hyperparameters, and the labelled table of what each cell gives."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +16,16 @@ FIELDS = ("n", "n_se", "success_rate", "success_se")
 NOTHING = (np.nan,) * len(FIELDS)
 
 
+def refuse_many_cells(axes: Iterable[Any]) -> None:
+    cells = math.prod(len(values) if isinstance(values, range) else np.size(values) for values in axes)
+    arguments.count("The number of cells in the grid", cells, 0, arguments.MOST_VALUES)
+
+
 class Grid:
     def __init__(self, axes: Any) -> None:
         if not isinstance(axes, Mapping) or not axes:
             raise TypeError(f"grid must be a dict from hyperparameter names to lists of values, not {axes!r}.")
+        refuse_many_cells(axes.values())
         self.axes = {
             name: [arguments.finite(name, x) for x in np.ravel(values).tolist()] for name, values in axes.items()
         }

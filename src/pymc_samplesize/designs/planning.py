@@ -1,15 +1,17 @@
 """The one place where a ``Plan`` is assembled."""
 
 import pickle
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import numpy as np
 
-from pymc_samplesize import advice
+from pymc_samplesize import advice, progress
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import NoLimit
+from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.results import prose
 from pymc_samplesize.results.asymptotics import Asymptotics
 from pymc_samplesize.results.plan import Plan
@@ -22,8 +24,14 @@ if TYPE_CHECKING:
     from pymc_samplesize.results.verification import Verification
 
 
-def make_plan(design: "BaseDesign", request: Request) -> Plan:
-    source = _Source(design, request)
+def make_plan(design: "BaseDesign", request: Request, max_time: float | None) -> Plan:
+    source = _Source(design, request, max_time)
+    source.solution = design._solver.solve(request)
+    with progress.overtime():
+        return _assembled(design, request, source)
+
+
+def _assembled(design: "BaseDesign", request: Request, source: "_Source") -> Plan:
     solution = source.solution
     solver, criterion, findings = solution.solver, solution.criterion, solution.findings()
     notes = [*findings.pop("notes"), *design._notes]
@@ -39,13 +47,14 @@ def make_plan(design: "BaseDesign", request: Request) -> Plan:
         "protection": _has_margin(criterion),
     }
     deferred = tuple(name for name in solution.costly if printed[name])
-    details = {name: source.detail(name) for name in printed if printed[name] and name not in deferred}
+    details = {name: source.work_out(name) for name in printed if printed[name] and name not in deferred}
     return Plan(
         criteria=request.criteria,
         n_by_criterion=solution.n_by_criterion,
         criterion=criterion,
         n=solution.n,
         n_interval=solution.n_interval,
+        converged=solution.converged,
         unit=solver.unit,
         allocation=groups if request.cost is None else dict(solution.point),
         cost=None if request.cost is None else solution.costing(solution.point),
@@ -67,34 +76,44 @@ def _has_margin(criterion: Criterion) -> bool:
 class _Source:
     """Satisfies ``plan.Source``. A copy holds only the question, and answers it again if it is asked for more."""
 
-    def __init__(self, design: "BaseDesign", request: Request) -> None:
-        self._question = design, request
+    def __init__(self, design: "BaseDesign", request: Request, max_time: float | None) -> None:
+        self._question = design, request, max_time
 
     def __getstate__(self) -> dict[str, bytes]:
         return {"_packed": vars(self).get("_packed") or cloudpickle.dumps(self._question)}
 
     @cached_property
-    def _question(self) -> tuple["BaseDesign", Request]:
+    def _question(self) -> tuple["BaseDesign", Request, float | None]:
         return pickle.loads(vars(self)["_packed"])
 
     @cached_property
     def solution(self) -> Solution:
-        design, request = self._question
-        return design._solver.solve(request)
+        design, request, _ = self._question
+        # A copy must reach the same answer, however long that now takes.
+        with progress.overtime():
+            return design._solver.solve(request)
 
     def detail(self, name: str) -> Any:
+        design, _, max_time = self._question
+        with design._clock(max_time):
+            return self.work_out(name)
+
+    def work_out(self, name: str) -> Any:
         if name != "protection":
             return self.solution.detail(name)
-        try:
-            return Asymptotics(self.solution.solver.limit()).protection(self.solution.criterion)
-        except NoLimit:
-            return None
+        with suppress(NoLimit, TimeUp):
+            if self.solution.converged:
+                return Asymptotics(self.solution.solver.limit()).protection(self.solution.criterion)
+        return None
 
     def design(self) -> "BaseDesign":
         return self._question[0]._using(self.solution.solver)
 
-    def study(self, index: int) -> "xr.DataTree":
-        return self.solution.study(index)
+    def study(self, index: int, max_time: float | None) -> "xr.DataTree":
+        with self._question[0]._clock(max_time):
+            return self.solution.study(index)
 
-    def verify(self, datasets: int) -> "Verification":
-        return self._question[0]._verify(self.solution, datasets)
+    def verify(self, datasets: int, max_time: float | None) -> "Verification":
+        design = self._question[0]
+        with design._clock(max_time):
+            return design._verify(self.solution, datasets)

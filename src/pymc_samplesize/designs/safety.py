@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymc_samplesize import arguments
+from pymc_samplesize import arguments, progress
 from pymc_samplesize.criteria import VPVC, Criterion
 from pymc_samplesize.designs.grid import NOTHING
 from pymc_samplesize.errors import TooFewRows, Unreachable
@@ -34,6 +34,7 @@ def sensitivity(solvers: Sequence[Solver | None], request: Request, truth: Any, 
     """One row of ``grid.FIELDS`` for each solver."""
     found = {}
     for i, solver in enumerate(solvers):
+        progress.tick()
         with suppress(Unreachable):
             if solver:
                 found[i] = solver.solve(request)

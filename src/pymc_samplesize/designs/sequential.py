@@ -22,7 +22,7 @@ def sequential(
 ) -> Sequential:
     import xarray as xr
 
-    solver, sizes = given(truth), arguments.each(arguments.count, "looks", looks)
+    solver, sizes = given(truth), arguments.each(arguments.size, "looks", looks)
     if sizes != sorted(set(sizes)):
         raise ValueError(f"looks must be rising sizes, each counted from the start of the study, not {looks!r}.")
     try:
@@ -32,7 +32,7 @@ def sequential(
             raise
         fixed_n = None
     if fixed_n and not np.ndim(looks):
-        count = min(sizes[0], fixed_n)
+        count = arguments.count("looks", min(sizes[0], fixed_n), most=arguments.MOST_VALUES)
         sizes = np.ceil(fixed_n * np.arange(1, count + 1) / count).astype(int).tolist()
     with np.errstate(all="ignore"):
         samples, look, outcome = rule.run(solver, sizes)

@@ -12,6 +12,9 @@ from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.starts import Starts
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.memory import Memory
+
+_PIECE_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -106,10 +109,23 @@ class Engine(ABC):
 
     def __init__(self, model: CompiledModel) -> None:
         self.model, self.target = model, model.functions.target
+        self._finished = Memory(_PIECE_BYTES)
 
     @abstractmethod
     def fit(self, job: FitJob) -> Fits:
         """Raises ``NotDifferentiable`` if JAX cannot serve."""
+
+    def _in_pieces(self, job: FitJob, size: int, fit: Callable[[FitJob], Fits]) -> Fits:
+        """For an engine so slow that the time may run out within one block. It remembers the pieces."""
+        pieces = []
+        for first in range(0, len(job), size):
+            some = job.take(slice(first, first + size))
+            key = some.digest([variable.get_value() for variable in self.model.functions.live])
+            if (fits := self._finished.get(key)) is None:
+                fits = fit(some)
+                self._finished.put(key, fits, 4000 + 2 * fits.quantiles.nbytes)
+            pieces.append(fits)
+        return Fits.join(pieces)
 
     def serves(self) -> bool:
         """Whether its own checks can vouch for a single fit of this model, as a fallback's must."""

@@ -5,13 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.density import Density, NotDifferentiable
+from pymc_samplesize.engines.differences import NumericDensity
 from pymc_samplesize.model.graph.tools import same_graphs
 from pymc_samplesize.model.read.functions import ModelFunctions
 
 _MOST_GRAPHS = 32
+
+type AnyDensity = Density | NumericDensity
 
 
 class GraphStore:
@@ -40,16 +45,26 @@ class CompiledModel:
         self._lock = threading.RLock()
 
     @property
-    def density(self) -> Density | None:
-        """Of all the parameters together. It is None where JAX cannot serve, and ``obstacle`` then says why."""
+    def density(self) -> AnyDensity | None:
+        """Of all the parameters together. It is None where there are no derivatives."""
         return self.once(_density)[0]
 
     @property
     def obstacle(self) -> str:
+        """Why JAX cannot serve, if it cannot."""
         return self.once(_density)[1]
 
-    def need_density(self) -> Density:
+    @property
+    def numeric(self) -> NumericDensity:
+        return self.once(_numeric)
+
+    def need_density(self) -> AnyDensity:
         if (density := self.density) is None:
+            raise NotDifferentiable(self.obstacle)
+        return density
+
+    def need_jax(self) -> Density:
+        if not isinstance(density := self.density, Density):
             raise NotDifferentiable(self.obstacle)
         return density
 
@@ -61,10 +76,18 @@ class CompiledModel:
             return self._made[make]
 
 
-def _density(model: CompiledModel) -> tuple[Density | None, str]:
+def _numeric(model: CompiledModel) -> NumericDensity:
+    return NumericDensity(model.functions)
+
+
+def _density(model: CompiledModel) -> tuple[AnyDensity | None, str]:
     if model.functions.parameters.size > tuning.MOST_DENSE_PARAMETERS:
         return None, f"it has more than {tuning.MOST_DENSE_PARAMETERS:,} parameters that cannot be integrated out"
     try:
         return Density(model.functions), ""
     except NotDifferentiable as error:
-        return None, str(error)
+        parameters = model.functions.parameters
+        # A pm.Simulator's density is itself random.
+        is_random = any(isinstance(x.type, RandomType) for x in ancestors(model.functions.graphs()))
+        is_smooth = not (parameters.discrete or is_random)
+        return model.numeric if is_smooth and parameters.size <= tuning.MOST_DIFFERENCED else None, str(error)

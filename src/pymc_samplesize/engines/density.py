@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from pytensor.graph import Variable
 
+from pymc_samplesize import progress
 from pymc_samplesize.data.batch import Batch, Tiles
 from pymc_samplesize.errors import reraise_if_ours
 from pymc_samplesize.model.graph.to_jax import compiler_options, to_jax, with_live
@@ -90,6 +91,7 @@ class Kernel:
         compiled, count, live = self.compile(), data.count if data else 1, self._live_values()
         under_way: deque = deque()
         for at in range(first, stop, self.width):
+            progress.tick()
             owners, tiles = np.divmod(np.minimum(np.arange(at, at + self.width), stop - 1), count)
             with jax.enable_x64(True):
                 results = compiled(live, points[owners], *(data.gather(index[owners], tiles) if data else ()))

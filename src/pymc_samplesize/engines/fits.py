@@ -1,6 +1,7 @@
 """What an engine is asked to fit, and what it leaves behind."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
@@ -164,8 +165,6 @@ class FitJob:
         The smallest tail probability that matters, for an engine that ``reaches_tails``.
     focus : tuple of int
         The elements whose tails matter. By default, all.
-    tick : callable
-        A slow engine calls it now and then. It raises if the work has been called off.
     """
 
     data: Batch
@@ -177,7 +176,6 @@ class FitJob:
     expectations: tuple[Expectation, ...] = ()
     depth: float | None = None
     focus: tuple[int, ...] = ()
-    tick: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
         return len(self.start)
@@ -185,6 +183,14 @@ class FitJob:
     def take(self, at: np.ndarray | slice) -> "FitJob":
         arrays = {name: getattr(self, name)[at] for name in ("start", "keys", "truth", "weights")}
         return replace(self, data=self.data.take(at), **arrays)
+
+    def digest(self, others: Sequence[np.ndarray]) -> bytes:
+        """Of all that its fits depend on, with the ``others``."""
+        found = hashlib.sha256(repr((self.expectations, self.depth, self.focus)).encode())
+        data = [x for tiles in self.data.terms for x in tiles.take(self.data.index).arrays]
+        for x in (*data, self.start, self.keys, *others):
+            found.update(f"{x.shape}{x.dtype}".encode() + x.tobytes())
+        return found.digest()
 
     def blank(self, engine: str) -> Fits:
         return Fits.blank(

@@ -4,12 +4,22 @@ from contextlib import suppress
 
 import numpy as np
 
+from pymc_samplesize import progress
 from pymc_samplesize.engines.base import Choice, Engine, Trial
 from pymc_samplesize.engines.checks import unreliable
 from pymc_samplesize.engines.compiled import CompiledModel, GraphStore
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.engine import Careful, FineRidge, Lean, Quick, Ridge, SeveralModes, Thorough
+from pymc_samplesize.engines.importance.engine import (
+    Careful,
+    Differenced,
+    FineRidge,
+    Lean,
+    Quick,
+    Ridge,
+    SeveralModes,
+    Thorough,
+)
 from pymc_samplesize.engines.mcmc.hmc import LongChains, ShortChains
 from pymc_samplesize.engines.mcmc.pymc_samplers import PyMCEngine
 from pymc_samplesize.engines.mixed.engine import Mixed, MixedLean, MixedQuick, MixedThorough
@@ -21,6 +31,7 @@ LADDER: list[type[Engine]] = [
     MixedQuick,
     Mixed,
     MixedThorough,
+    Differenced,
     Lean,
     Quick,
     Careful,
@@ -77,13 +88,18 @@ class EngineLadder:
             return Choice(general.method, f"JAX cannot fit this model: {error}")
         raise unreliable(trial.n, trial.fits(kinds[-1].method, 4), self.model.functions.target.name)
 
-    def fit(self, job: FitJob, method: str) -> Fits:
-        """Each data set by ``method``, or else by the first of its fallbacks whose checks it passes."""
+    def needs_chains(self, job: FitJob) -> np.ndarray:
+        """Which data sets no quicker engine can fit."""
+        method = MixedQuick.method if self.model.functions.latent.names else Quick.method
+        return ~self.fit(job, method, until=LongChains.method).ok
+
+    def fit(self, job: FitJob, method: str, until: str | None = None) -> Fits:
+        """Each data set by ``method``, or else by the first of its fallbacks, before ``until``, that passes."""
         first = rung(method)
         kind, fits = first, job.blank(first.name)
         pending = np.flatnonzero(np.isfinite(job.start).all(axis=1))
         while len(pending):
-            job.tick()
+            progress.tick()
             # A kernel that only this engine needs can still fail to compile, and the next may do without it.
             with suppress(NotDifferentiable):
                 engine, some = self[kind.method], job.take(pending)
@@ -92,7 +108,7 @@ class EngineLadder:
                 fits[pending[usable]] = tried[usable]
                 fits.ok[pending] &= kind is first or first.trusts_fallback
                 pending = pending[~tried.ok]
-            if kind.fallback is None:
+            if kind.fallback is None or kind.fallback == until:
                 break
             kind = rung(kind.fallback)
         return fits

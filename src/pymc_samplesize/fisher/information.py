@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
-from pymc_samplesize.engines.density import Density
+from pymc_samplesize.engines.compiled import AnyDensity
 from pymc_samplesize.engines.newton import inverse_root, made_positive
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.laws.simulated import SimulatedLaw
@@ -43,7 +43,12 @@ class Information:
 
 
 def information(
-    model: SizedModel, density: Density, theta: Values, rng: np.random.Generator, rows: int = 512, counts_up_to: int = 0
+    model: SizedModel,
+    density: AnyDensity,
+    theta: Values,
+    rng: np.random.Generator,
+    rows: int = 512,
+    counts_up_to: int = 0,
 ) -> Information:
     z = model.functions.parameters.to_z(theta)
     count, size = z.shape
@@ -80,7 +85,7 @@ class FisherPrediction:
     """
 
     def __init__(
-        self, model: SizedModel, density: Density, theta: Values, weights: np.ndarray, rng: np.random.Generator
+        self, model: SizedModel, density: AnyDensity, theta: Values, weights: np.ndarray, rng: np.random.Generator
     ) -> None:
         functions, self._labels = model.functions, model.functions.target.labels
         self.size = lru_cache(maxsize=8)(self._size)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
+from pymc_samplesize import progress
 from pymc_samplesize.criteria import VPVC
 from pymc_samplesize.fisher import regularity
 from pymc_samplesize.fisher.limit_variance import LimitVariance
@@ -13,7 +14,6 @@ from pymc_samplesize.fisher.screen import Screen
 from pymc_samplesize.laws.limit import Region
 from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
@@ -28,15 +28,15 @@ _MOST_SCANNED = 12
 class SimulatedLimit:
     """Satisfies ``asymptotics.Limit``."""
 
-    def __init__(self, setup: Setup, screen: Screen, progress: Progress) -> None:
+    def __init__(self, setup: Setup, screen: Screen) -> None:
         self._setup, self._screen, self.labels = setup, screen, setup.labels
         self._v = LimitVariance(setup, screen.density)
         self._prior, self._names = self._v.prior, screen.typical.names
         self._parameters = self._prior.parameters
-        regularity.check(setup, screen, self._v, progress)
-        self.law, self.errors = self._over_the_prior(progress)
+        regularity.check(setup, screen, self._v)
+        self.law, self.errors = self._over_the_prior()
 
-    def _over_the_prior(self, progress: Progress) -> tuple[Any, np.ndarray]:
+    def _over_the_prior(self) -> tuple[Any, np.ndarray]:
         strata = self._screen.strata(VPVC(1.0), self._screen.model.n if self._v.units else 1e12, measurable=True)
 
         def chunk(effort: int, first: int) -> tuple:
@@ -49,9 +49,9 @@ class SimulatedLimit:
         most = self._v.units.true_values if self._v.units else _MOST
         count, effort, done = min(most, _FIRST * (4 if is_cheap else 1)), 1, 0
         while True:
-            for piece in on_all_cores(partial(chunk, effort), range(done, count, _CHUNK), progress):
+            for piece in on_all_cores(partial(chunk, effort), range(done, count, _CHUNK)):
                 pieces.append(piece)
-                progress.update("Estimating the Fisher information", len(pieces) * _CHUNK, count)
+                progress.update("estimating the Fisher information", len(pieces) * _CHUNK, count)
             v, noise, weights = map(np.concatenate, zip(*pieces, strict=True))
             if not np.isfinite(v[weights > 0]).all():
                 raise regularity.too_extreme(self._screen)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_samplesize import tuning
-from pymc_samplesize.engines.density import Density
+from pymc_samplesize.engines.compiled import AnyDensity
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.fisher.information import LOW_COUNTS, information
 from pymc_samplesize.fisher.unit_information import IndependentUnits, LinkedGroups, grouped_information
@@ -32,7 +32,7 @@ def through_inverse(matrix: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 class LimitVariance:
     """Calling it gives v and its Monte Carlo variance, as (true values, elements). ``effort`` multiplies the rows."""
 
-    def __init__(self, setup: Setup, density: Density, model: SizedModel | None = None) -> None:
+    def __init__(self, setup: Setup, density: AnyDensity, model: SizedModel | None = None) -> None:
         self._setup, self._density = setup, density
         self.units: IndependentUnits | LinkedGroups | None = None
         growth = setup.growth

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.engines.importance.engine import multi_start
 from pymc_samplesize.errors import NoLimit
 from pymc_samplesize.fisher.limit_variance import LimitVariance
 from pymc_samplesize.fisher.screen import Screen
 from pymc_samplesize.simulation.execution.block import Block
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -18,7 +17,7 @@ STILL_PLANS = "sample_size needs no such limit, and still works."
 _DEPTHS = np.array([1e-4, 1e-8, 1e-12])
 
 
-def check(setup: Setup, screen: Screen, v: LimitVariance, progress: Progress) -> None:
+def check(setup: Setup, screen: Screen, v: LimitVariance) -> None:
     name, rng = v.model.functions.target.name, setup.rng(Stream.IDENTIFIED)
     theta = v.prior.draw(16, rng)
     if np.isinf(v(theta, rng)[0]).any(axis=1).mean() > 0.5:
@@ -30,7 +29,7 @@ def check(setup: Setup, screen: Screen, v: LimitVariance, progress: Progress) ->
     if not setup.growth.is_steady and not v.units:
         _check_steady(setup, screen, v)
     if not v.units:
-        progress.update("Looking for other values that give the same data", 0, 1)
+        progress.update("looking for other values that give the same data")
         _check_one_solution(setup, v)
     _check_tails(setup, screen, v)
 

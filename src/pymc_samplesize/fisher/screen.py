@@ -8,7 +8,8 @@ import numpy as np
 
 from pymc_samplesize import advice, tuning
 from pymc_samplesize.criteria import VPVC, Criterion, Precision
-from pymc_samplesize.engines.density import Density
+from pymc_samplesize.engines.compiled import AnyDensity
+from pymc_samplesize.engines.differences import NumericDensity
 from pymc_samplesize.errors import Unreachable
 from pymc_samplesize.fisher.information import FisherPrediction
 from pymc_samplesize.model.grow.sized import SizedModel
@@ -33,7 +34,7 @@ def _takes_both_signs(values: np.ndarray) -> bool:
 class Screen:
     """Predictions for one design. They guide the search, and refuse only what is far out of reach."""
 
-    def __init__(self, setup: Setup, model: SizedModel, density: Density, relative: bool) -> None:
+    def __init__(self, setup: Setup, model: SizedModel, density: AnyDensity, relative: bool) -> None:
         self._setup, self.model, self.density = setup, model, density
         self._probe = Precision(1.0, relative=relative)
         self._held: dict[tuple[str, ...], FisherPrediction] = {}
@@ -42,7 +43,7 @@ class Screen:
         self._prior = self.typical.prior
         size = model.functions.parameters.size
         work = sum(expected_rows(s) * s.term.values_per_row for s in model.terms) * (4 + size) + size**3
-        self._draws = int(np.clip(4e7 // work, 96, 2048))
+        self._draws = int(np.clip(4e7 // work, 96, 96 if isinstance(density, NumericDensity) else 2048))
         self.plain = self._curves(self._prior.draw(self._draws, setup.rng(Stream.SCREEN_TRUTHS)))
         self.regular = bool(len(self.plain.drift)) and np.median(self.plain.drift) < 0.4
 
@@ -183,6 +184,16 @@ class Screen:
         if (instead := criterion.for_most_studies()) is None:
             return "A goal for most studies needs no such moment."
         return f"{instead!r}, for success in 90% of studies, needs {about(self.plain.size(instead))}."
+
+    def is_vague(self, criterion: Criterion) -> bool:
+        """Whether the model's own priors ask for far more data than their typical values do."""
+        own = [name for name in self.typical.names if name in self._prior.own]
+        typical = self._holding(own, max(32, self._draws // 8))
+        if self._setup.parameters_grow:
+            needed, usual = (x.shortfall(criterion, self.model.n) for x in (self.curves(criterion), typical))
+        else:
+            needed, usual = self.curves(criterion).size(criterion), max(typical.size(criterion), 5)
+        return bool(own) and needed >= tuning.VAGUE_RATIO * usual
 
     def notes(self, criterion: Criterion, n: float, pilot_rows: int) -> list[str]:
         """Say which priors drive n, where it is far above what typical values need."""

@@ -15,7 +15,7 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.files import replacing
 from pymc_samplesize.results.plan import DETAILS, TABLES, Plan
 
-FORMAT, VERSION = "pymc-samplesize plan", 2
+FORMAT, VERSION = "pymc-samplesize plan", 3
 _FORMAT_1_ENGINES = {"importance": "importance sampling", "hmc": "Hamiltonian Monte Carlo", "pymc": "MCMC in PyMC"}
 
 
@@ -62,6 +62,8 @@ def load(path: str | os.PathLike) -> Plan:
     fields, details = saved["fields"], saved["details"]
     if version == 1:
         _from_format_1(fields)
+    if version in (1, 2):
+        _from_format_2(fields)
     goals = tuple(map(_criterion, fields["criteria"]))
     fields |= {"criteria": goals, "criterion": goals[fields["criterion"]]}
     fields |= {name: tuple(fields[name]) for name in ("n_by_criterion", "n_interval", "notes", "deferred")}
@@ -73,6 +75,10 @@ def _from_format_1(fields: dict[str, Any]) -> None:
     fields |= {"deferred": [], "growth": ""}
     if fields["engine"] in _FORMAT_1_ENGINES:
         fields["diagnostics"]["description"] = _FORMAT_1_ENGINES[fields["engine"]]
+
+
+def _from_format_2(fields: dict[str, Any]) -> None:
+    fields["converged"] = not any(note.startswith("The search stopped at its limit") for note in fields["notes"])
 
 
 def _described(criterion: Criterion) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.progress import MAX_TIME
 from pymc_samplesize.results import prose
 
 if TYPE_CHECKING:
@@ -27,9 +28,9 @@ class Source(Protocol):
 
     def design(self) -> Any: ...
 
-    def study(self, index: int) -> "xr.DataTree": ...
+    def study(self, index: int, max_time: float | None) -> "xr.DataTree": ...
 
-    def verify(self, datasets: int) -> "Verification": ...
+    def verify(self, datasets: int, max_time: float | None) -> "Verification": ...
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -42,6 +43,8 @@ class Plan:
         The smallest size from which every criterion keeps holding, or the largest within the budget.
     n_interval : tuple of int
         A 95% interval for the Monte Carlo error in ``n``. Both ends equal ``n`` where it is exact.
+    converged : bool
+        Whether ``rtol`` was reached. If not, quote the interval, and see ``notes`` for why.
     unit : str
         What ``n`` counts.
     growth : str
@@ -84,6 +87,7 @@ class Plan:
     binding_target: str
     n: int
     n_interval: tuple[int, int]
+    converged: bool
     unit: str
     growth: str
     sizes: Mapping[str, int]
@@ -171,18 +175,19 @@ class Plan:
         """The design, with its sizes in this plan's proportions. A loaded plan has none."""
         return self._live("design").design()
 
-    def study(self, index: int = 0) -> "xr.DataTree":
+    def study(self, index: int = 0, *, max_time: float | None = MAX_TIME) -> "xr.DataTree":
         """One of ``simulations`` in full, as from ``Design.study``."""
         if arguments.count("index", index, 0) >= (count := self.simulations["sample_stats"].sizes["draw"]):
             raise IndexError(f"The plan has {count:,} studies, so index must be below that.")
-        return self._live("study").study(int(index))
+        return self._live("study").study(int(index), max_time)
 
-    def verify(self, datasets: int = 20) -> "Verification":
+    def verify(self, datasets: int = 20, *, max_time: float | None = MAX_TIME) -> "Verification":
         """Refit fresh data sets of size ``n`` with plain ``pm.sample``, and compare.
 
-        Each refit takes as long as one real analysis. Print the result, or read its ``agrees``.
+        Each refit takes as long as one real analysis. Print the result, or read its ``agrees``. At
+        ``max_time`` it gives the refits that are finished, if there are two.
         """
-        return self._live("verify").verify(arguments.count("datasets", datasets, least=2))
+        return self._live("verify").verify(arguments.study_count(datasets), max_time)
 
     def summary(self) -> "pd.DataFrame":
         """One row for each criterion."""

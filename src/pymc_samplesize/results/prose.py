@@ -49,7 +49,8 @@ def with_error(chance: float, error: float) -> str:
 def headline(plan: "Plan") -> str:
     low, high = plan.n_interval
     error = "exact" if plan.engine == "exact" else f"95% Monte Carlo interval {low:,} to {high:,}"
-    return f"Sample size: n = {plan.n:,} {plan.unit} ({error if plan.budget is None else 'the best within the budget'})"
+    title = "Sample size" if plan.converged else "Sample size, unfinished"
+    return f"{title}: n = {plan.n:,} {plan.unit} ({error if plan.budget is None else 'the best within the budget'})"
 
 
 def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
@@ -89,7 +90,7 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
         rows["Ceiling"] = f"however large the study, the assurance tends to {plan.ceiling:.1%}"
     if compares_with_average(criterion, plan.budget) and "n_apvc" not in deferred:
         rows["APVC size"] = (
-            "not given: the average posterior variance is out of reach or rests on rare data sets"
+            "not given: the average posterior variance is out of reach, rests on rare data sets, or took too long"
             if plan.n_apvc is None
             else f"{plan.n_apvc:,} would meet the goal only on average"
         )
@@ -144,6 +145,7 @@ def methods(plan: "Plan") -> str:
         f"True values were drawn from {priors}.",
         how,
         f"{result} n = {plan.n:,} {plan.unit}{error}.",
+        "" if plan.converged else "The search was unfinished, so only the interval should be relied on.",
         f"That is {_allocation(plan)}." * (len(plan.allocation) > 1),
         f"The sizes are {_each(plan.arms or plan.sizes)}."
         * (len(plan.arms or plan.sizes) > 1 or plan.n not in plan.sizes.values()),

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from pymc_samplesize import progress
 from pymc_samplesize.engines.base import Choice
 from pymc_samplesize.fisher.information import FisherPrediction
+from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.search.allocation import Allocator
 from pymc_samplesize.search.planner import Planner, SearchResult
 from pymc_samplesize.search.solver import Request
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies, plain_results
@@ -34,8 +35,8 @@ class Allocated:
 class CostedSearch:
     """Proportions come from the Fisher information, or else from a few fits. The size comes from a full search."""
 
-    def __init__(self, planner: Planner, request: Request, costing: Costing, progress: Progress) -> None:
-        self._planner, self._request, self._costing, self._progress = planner, request, costing, progress
+    def __init__(self, planner: Planner, request: Request, costing: Costing) -> None:
+        self._planner, self._request, self._costing = planner, request, costing
         self._setup = planner.setup
         self._choice: Choice | None = None
         self._allocator = Allocator(
@@ -64,7 +65,14 @@ class CostedSearch:
         rival = allocator.best(whole=True)
         is_cheaper = self._costing(rival) < (1 - _WORTH_A_SECOND_SEARCH) * self._costing(final)
         if is_cheaper and any(rival[name] != final[name] for name in final if name not in growing):
-            final, found = min((final, found), self._searched(rival, growing), key=lambda x: self._costing(x[0]))
+            try:
+                other = self._searched(rival, growing)
+            except TimeUp:
+                other = None
+            if other and not any(x.root.ran_out for x in other[1]):
+                final, found = min((final, found), other, key=lambda x: self._costing(x[0]))
+            else:
+                found = [x.unfinished() for x in found]
         return Allocated(self._ray(final, growing), found, self._costs(final))
 
     def _ray(self, point: Point, growing: tuple[str, ...]) -> Ray:
@@ -74,7 +82,7 @@ class CostedSearch:
     def _searched(self, point: Point, growing: tuple[str, ...]) -> tuple[dict[str, int], list[SearchResult]]:
         ray, request = self._ray(point, growing), self._request
         planner = Planner(self._setup.varied(ray=ray), pilot_rows=0)
-        found = planner.find(request.criteria, request.rtol, request.max_n, self._progress)
+        found = planner.find(request.criteria, request.rtol, request.max_n)
         root, surface = max((each.root for each in found), key=lambda root: root.crossing), self._allocator.surface
         crossing, fitted = (
             ray.scaled(max(0.5, root.crossing)),
@@ -85,13 +93,13 @@ class CostedSearch:
         return self._allocator.rounded(crossing, growing), found
 
     def _shortfalls(self, point: Point) -> np.ndarray:
-        self._progress.update("Comparing allocations", 0, 1)
+        progress.update("comparing allocations")
         setup: Setup = self._setup.varied(ray=self._ray(point, tuple(point)))
         model, criteria = setup.growth.first, self._request.criteria
         count = _TRUE_VALUES * (4 if any(each.located for each in criteria) else 1)
         if setup.parameters_grow:
             # These studies only set the proportions. The search that follows makes every check.
-            studies = Studies(setup, Plain(), self._progress, criteria, self._choice)
+            studies = Studies(setup, Plain(), criteria, self._choice)
             laws = [studies.run(model.n, count // 2).law(each) for each in criteria]
             self._choice = studies.choice(model.n) if studies.engine(model.n).carries_over else None
         elif self._planner.screen(relative=False) and (density := setup.ladder(model).model.density):
@@ -99,7 +107,7 @@ class CostedSearch:
             curves = FisherPrediction(model, density, theta, np.ones(_TRUE_VALUES), setup.rng(Stream.SCREEN_DATA))
             laws = [curves.law(each, model.n) for each in criteria]
         else:
-            results = plain_results(setup, model.n, count, self._progress, criteria)
+            results = plain_results(setup, model.n, count, criteria)
             laws = [results.law(each) for each in criteria]
         return np.concatenate(
             [x.shortfall(law)[x.applies_to(setup.labels)] for x, law in zip(criteria, laws, strict=True)]

@@ -8,7 +8,6 @@ from pymc_samplesize.criteria import APVC, VPVC
 from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
 from pymc_samplesize.search.planner import Planner
 from pymc_samplesize.simulation.execution.block import BLOCK
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -17,11 +16,11 @@ _WANTED = np.array([0.005, 0.01])[:, None]
 _KEPT_FOR_CHECKS = 65_536
 
 
-def variance_moments(planner: Planner, n: int, datasets: int | None, progress: Progress) -> np.ndarray:
+def variance_moments(planner: Planner, n: int, datasets: int | None) -> np.ndarray:
     """The mean, the SD and their standard errors, for each element of the target."""
-    truths = Plain() if datasets else planner.truths(VPVC(1.0), n, progress)
+    truths = Plain() if datasets else planner.truths(VPVC(1.0), n)
     work = partial(_of_fixed_number, n=n, datasets=datasets) if datasets else partial(_until_sure, n=n)
-    figures = Studies(planner.setup, truths, progress).until_checks_pass(work)
+    figures = Studies(planner.setup, truths).until_checks_pass(work)
     if screen := planner.screen(relative=False):
         for row, criterion in enumerate((APVC(1.0), VPVC(1.0))):
             if screen.infinite_through(criterion, n):

@@ -8,27 +8,29 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pymc_samplesize import advice, tuning
+from pymc_samplesize import advice, progress, tuning
 from pymc_samplesize.criteria import Criterion, Precision
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError, NoVariance, SizeRefused, Unmeasurable, Unreachable
 from pymc_samplesize.fisher.screen import Screen
 from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled
+from pymc_samplesize.progress import TimeUp
+from pymc_samplesize.search import extremes
 from pymc_samplesize.search.approach import OutOfReach
+from pymc_samplesize.search.floor import held_fixed
 from pymc_samplesize.search.root import RootSearch, SizeEstimate
 from pymc_samplesize.search.sawtooth import Sawtooth, has_counts
 from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain, Stratified, Truths
-from pymc_samplesize.simulation.truths.typical import Typical
 from pymc_samplesize.sizes import round_up
-from pymc_samplesize.wording import listed, paste_line
+from pymc_samplesize.wording import about
 
 _MOST_PAST_CEILING = 10_000
+_SECONDS_FOR_NOTES = 1
 _REFERENCE_SIZE = 10**6
 _SCREENED_VALUES = 100
 _LARGEST_SECOND_LOOK = 2**18
@@ -43,6 +45,10 @@ class SearchResult:
     studies: Studies
     screen: Screen | None
     was_searched: bool = True
+
+    def unfinished(self) -> "SearchResult":
+        """For one that is sound, though the time ran out on what was to follow it."""
+        return replace(self, root=replace(self.root, sure=False, ran_out=True))
 
 
 class Planner:
@@ -69,6 +75,8 @@ class Planner:
         n = n or self._screened_size
         if (n, relative) not in self._screens:
             model, found = growth.at(n), None
+            self.setup.prior(model)
+            progress.update("compiling the model, and predicting n from the Fisher information")
             if self.setup.simulator is None and (density := self.setup.ladder(model).model.density):
                 try:
                     if (
@@ -81,15 +89,15 @@ class Planner:
             if found and found.plain.broken > tuning.MOST_BROKEN:
                 failed = ~found.plain.usable
                 theta = self.setup.prior(model).draw(len(failed), self.setup.rng(Stream.SCREEN_TRUTHS))
-                raise self.explained(Overflow({name: x[failed] for name, x in theta.items()}, "simulated"))
+                raise Overflow({name: x[failed] for name, x in theta.items()}, "simulated")
             self._screens[n, relative] = found if found and found.regular else None
         return self._screens[n, relative]
 
-    def truths(self, criterion: Criterion, n: int, progress: Progress) -> Truths:
+    def truths(self, criterion: Criterion, n: int) -> Truths:
         """Strata learnt from the screen, or else from a block of plain studies."""
         if screen := self.screen(criterion.is_relative):
             return screen.strata(criterion, screen.model.n if self.setup.parameters_grow else n)
-        results = Studies(self.setup, Plain(), progress, [criterion]).run(n, BLOCK)
+        results = Studies(self.setup, Plain(), [criterion]).run(n, BLOCK)
         guide = (
             criterion if criterion.located else Precision(1.0, relative=criterion.is_relative, target=criterion.target)
         )
@@ -98,16 +106,20 @@ class Planner:
             dict(results.true_values()), results.weights, statistic, self.setup.lasting, criterion.moments
         )
 
-    def find(
-        self, criteria: Sequence[Criterion], rtol: float, max_n: int, progress: Progress, step: int = 1
-    ) -> list[SearchResult]:
+    def find(self, criteria: Sequence[Criterion], rtol: float, max_n: int, step: int = 1) -> list[SearchResult]:
         """Among the multiples of ``step``. Only those that may bind are found to the full precision."""
-        find = partial(self._find, criteria=criteria, max_n=max_n, step=step, progress=progress)
+        find = partial(self._find, criteria=criteria, max_n=max_n, step=step)
         if len(criteria) == 1 or rtol >= tuning.ROUGH_RTOL:
             return [find(each, rtol) for each in criteria]
-        rough = [find(each, tuning.ROUGH_RTOL) for each in criteria]
-        surely = max(found.root.interval[0] for found in rough)
-        return [find(x.criterion, rtol) if 1.05 * x.root.interval[1] >= surely else x for x in rough]
+        found = [find(each, tuning.ROUGH_RTOL) for each in criteria]
+        surely = max(each.root.interval[0] for each in found)
+        for i, rough in enumerate(found):
+            if 1.05 * rough.root.interval[1] >= surely:
+                try:
+                    found[i] = find(rough.criterion, rtol)
+                except TimeUp:
+                    found[i] = rough.unfinished()
+        return found
 
     def _find(
         self,
@@ -116,30 +128,50 @@ class Planner:
         criteria: Sequence[Criterion],
         max_n: int,
         step: int,
-        progress: Progress,
     ) -> SearchResult:
         """All the ``criteria`` can be judged on the studies."""
         self.refuse(criterion)
         # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
         if criterion.claim and max_n > _MOST_PAST_CEILING and self.ceiling(criterion).min() <= criterion.wanted:
             with suppress(Unreachable):
-                return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, step, progress)
+                return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, step)
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
         start, settled, screen = self._first_guess(criterion, max_n)
+        predicted = self.predicted(criterion)
+        progress.estimate(f"Large-sample theory predicts n of {about(predicted)}" if predicted else "")
 
         def search(studies: Studies) -> SearchResult:
             search = RootSearch(studies, criterion, max_n, settled, step)
-            with self._explaining(search, studies, criterion, max_n, screen):
-                root = _on_any_curve(search, studies, criterion, start, rtol, progress)
+            try:
+                with self._explaining(search, studies, criterion, max_n, screen):
+                    root = _on_any_curve(search, studies, criterion, start, rtol)
+            except TimeUp:
+                with progress.overtime():
+                    if (unfinished := search.so_far()) is None or unfinished.n > search.approach.max_n:
+                        raise
+                root = unfinished
             return SearchResult(criterion, root, studies, screen)
 
-        return Studies(self.setup, self.truths(criterion, start, progress), progress, criteria).until_checks_pass(
-            search
-        )
+        try:
+            studies = Studies(self.setup, self.truths(criterion, start), criteria)
+            extremes.refuse_hard_fits(studies, self.screen(criterion.is_relative), criterion, start)
+            return studies.until_checks_pass(search)
+        except TimeUp:
+            if predicted is None:
+                raise
+            raise TimeUp(
+                f"Large-sample theory predicts n of {about(predicted)}, which no fits have confirmed."
+            ) from None
 
-    def measure(
-        self, criterion: Criterion, n: int, progress: Progress, others: Sequence[Criterion] = ()
-    ) -> SearchResult:
+    def predicted(self, criterion: Criterion) -> float | None:
+        """The size that the Fisher information gives, if it gives one."""
+        if (screen := self.screen(criterion.is_relative)) is None:
+            return None
+        curves, n = screen.curves(criterion), screen.model.n
+        size = n * curves.shortfall(criterion, n) if self.setup.parameters_grow else curves.size(criterion)
+        return size if size < np.inf else None
+
+    def measure(self, criterion: Criterion, n: int, others: Sequence[Criterion] = ()) -> SearchResult:
         """Studies of a given size."""
 
         def work(studies: Studies) -> SearchResult:
@@ -150,9 +182,7 @@ class Planner:
         self.refuse_unmeasurable(criterion)
         if screen := self.screen(criterion.is_relative):
             screen.refuse_infinite_level(criterion, n)
-        return Studies(
-            self.setup, self.truths(criterion, n, progress), progress, [criterion, *others]
-        ).until_checks_pass(work)
+        return Studies(self.setup, self.truths(criterion, n), [criterion, *others]).until_checks_pass(work)
 
     @cached_property
     def _true_targets(self) -> np.ndarray:
@@ -258,7 +288,9 @@ class Planner:
             if reach.floor is not None:
                 last = law(reach.n) if criterion.located else rescaled(law(reach.n), criterion, reach.floor)
                 growth, reached = self.setup.growth, criterion.achieved(last)
-                raise advice.floor(criterion, self._target, growth.unit, reached, len(growth.first.sizes)) from None
+                raise advice.floor(
+                    criterion, self._target, growth.unit, reached, len(growth.first.sizes), held_fixed(self.setup)
+                ) from None
             if reach.n < max_n:
                 raise Unreachable(
                     f"The search for {criterion!r} found no size that surely meets it, up to n = {reach.n:,}."
@@ -275,10 +307,10 @@ class Planner:
             best = f"The best {criterion.figure} reached is about {criterion.achieved(law(n)):.3g}, at n = {n:,}."
             raise Unreachable(f"{error} {best}") from error
 
-    def on_average(self, found: SearchResult, rtol: float, max_n: int, progress: Progress) -> int | None:
+    def on_average(self, found: SearchResult, rtol: float, max_n: int) -> int | None:
         """The size that meets a variance criterion's goal on average, to half the precision of the main answer."""
         criterion, root, studies = found.criterion, found.root, found.studies
-        if (on_average := criterion.on_average()) is None or not found.was_searched:
+        if (on_average := criterion.on_average()) is None or not found.was_searched or root.ran_out:
             return None
         if criterion.reduce(law := root.results.law(criterion)).tolist() == law.mean().tolist():
             return root.n
@@ -287,64 +319,57 @@ class Planner:
             screen = self.screen(criterion.is_relative)
             if screen and not criterion.moments and screen.heavy_tails(on_average):
                 guess, _, _ = self._first_guess(on_average, min(max_n, 10 * root.n))
-                start, studies = guess, studies.with_truths(self.truths(on_average, guess, progress))
+                start, studies = guess, studies.with_truths(self.truths(on_average, guess))
             elif screen:
                 screen.refuse_infinite_level(on_average, root.n)
             search = RootSearch(studies, on_average, min(max_n, 100 * root.n), np.inf, checked=False)
             search.approach.levels[root.anchor] = search.approach.level_of(studies.run(root.anchor, 2 * BLOCK))
             result = search.find(start, max(2 * rtol, 0.02))
-        except (OutOfReach, Overflow, Unreachable, SizeRefused, NoVariance):
+        except (OutOfReach, Overflow, Unreachable, SizeRefused, NoVariance, TimeUp):
             return None
         return result.n if result.sure else None
 
     def notes(self, found: SearchResult) -> list[str]:
         criterion, root, screen, notes = found.criterion, found.root, found.screen, []
+        if root.ran_out:
+            notes.append(advice.unfinished(is_confirmed="bias" in found.studies.findings(root.anchor)))
         if screen:
-            notes += screen.notes(criterion, root.n, self._pilot_rows)
+            with suppress(TimeUp), progress.overtime(_SECONDS_FOR_NOTES if root.ran_out else np.inf):
+                notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
                 notes.append(advice.prior_suffices(bool(screen.model.functions.parameters.collected)))
         if criterion.located and root.n == 1 and found.was_searched:
             notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
-        if not root.sure:
+        if not (root.sure or root.ran_out):
             notes.append(
                 f"The search stopped at its limit of {len(root.results):,} data sets, with a relative standard "
                 f"error of {root.error / max(root.crossing, 1):.1%} on n. Quote the interval."
             )
         return notes
 
-    def explained(self, overflow: Overflow) -> ModelError:
+    def explained(self, overflow: Overflow, criterion: Criterion | None) -> ModelError:
         """Name the priors whose draws were too extreme."""
-        typical = Typical(self.setup, self.setup.growth.first)
-        z = {
-            name: np.nan_to_num(np.abs(overflow.theta[name] - typical.values[name]), nan=np.inf).max()
-            for name in typical.names
-        }
-        extreme = [
-            name for name in z if z[name] > 10 or (not (overflow.theta[name] != 0).all() and typical.values[name].all())
-        ]
-        names = extreme or typical.names or self.setup.lasting
-        pilot = (
-            '\nOr, if the model\'s observed rows are real data:\n    design_prior="posterior"'
-            if self._pilot_rows
-            else ""
-        )
-        return ModelError(
-            f"The prior of {listed(names)} gives true values so extreme that some studies cannot be "
-            f"{overflow.what}, and to leave them out would bias n. Paste this line, and put in the numbers or "
-            "distributions that you expect. The prior used in the analysis stays as it is:\n"
-            + paste_line({name: typical.values[name] for name in names})
-            + pilot
-        )
+        values = extremes.values_to_state(self.setup)
+        lines = [advice.extreme_prior(extremes.culprits(overflow, values), overflow.what, values)]
+        if self._pilot_rows:
+            lines.append(advice.real_data(self._pilot_rows, self._suggested_size(criterion) if criterion else None))
+        return ModelError("\n".join(lines))
+
+    def _suggested_size(self, criterion: Criterion) -> float | None:
+        """By the Fisher information, at the values that the model's own data suggest."""
+        progress.update("finding the values that the model's data suggest")
+        with suppress(ModelError, Overflow, TimeUp):
+            if self.setup.suggested and (values := self.setup.suggested()) is not None:
+                return Planner(self.setup.varied(values), 0).predicted(criterion)
+        return None
 
 
-def _on_any_curve(
-    search: RootSearch, studies: Studies, criterion: Criterion, start: int, rtol: float, progress: Progress
-) -> SizeEstimate:
+def _on_any_curve(search: RootSearch, studies: Studies, criterion: Criterion, start: int, rtol: float) -> SizeEstimate:
     """Where the chance of success is a sawtooth, the smooth search only says where to look."""
     if not (criterion.share and has_counts(studies)):
         return search.find(start, rtol)
     rough = search.find(start, max(rtol, tuning.ROUGH_RTOL))
-    sawtooth = Sawtooth(studies, criterion, search.approach.step, search.approach.max_n, progress)
+    sawtooth = Sawtooth(studies, criterion, search.approach.step, search.approach.max_n)
     if rough.n == search.approach.step or (atom := sawtooth.atom(rough.n)) < tuning.LEAST_ATOM:
         return rough if rtol >= tuning.ROUGH_RTOL else search.find(rough.anchor, rtol)
     n, (low, high) = sawtooth.find(rough.n, atom, rtol)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.engines.base import CheckFailed
 from pymc_samplesize.laws.simulated import SimulatedLaw, standard_error
 from pymc_samplesize.search.approach import Approach, OutOfReach, crossing
 from pymc_samplesize.simulation.execution.block import BLOCK
@@ -35,6 +36,8 @@ class SizeEstimate:
         What the witnesses added to the log of the level.
     sure : bool
         Whether the precision that was asked for was reached.
+    ran_out : bool
+        Whether the time did, before the search could end.
     """
 
     n: int
@@ -47,6 +50,7 @@ class SizeEstimate:
     paired: FittedSample
     shift: float = 0
     sure: bool = True
+    ran_out: bool = False
 
     @classmethod
     def at(cls, n: int, results: FittedSample) -> "SizeEstimate":
@@ -103,6 +107,35 @@ class RootSearch:
                     self._studies.check_results(anchor, found.results)
                 return found
             anchor = self._next(found, visited)
+
+    def so_far(self) -> SizeEstimate | None:
+        """From the studies in hand, once the time is up. None unless sizes on both sides of the answer were fitted."""
+        levels = {n: level for n, level in self.approach.levels.items() if level < np.inf}
+        failing = max((n for n, level in levels.items() if level >= 1), default=0)
+        passing = min((n for n in levels if n > failing), default=0)
+        if not (failing and passing):
+            return None
+        anchor = min(failing, passing, key=lambda n: abs(math.log(levels[n])))
+        # A neighbour too close would give a slope that is mostly noise.
+        apart = {n: abs(math.log(n / anchor)) for n in levels if n != anchor}
+        neighbour = min(apart, key=lambda n: (apart[n] < 0.16 and not self._is_small(anchor), apart[n]))
+        results = self._studies.so_far(anchor)
+        paired = self._studies.so_far(neighbour).first(len(results))
+        try:
+            self._studies.check_results(anchor, results)
+        except CheckFailed:
+            return None
+        line = self._line(anchor, neighbour, results, paired)
+        is_confirmed = abs(anchor - self._confirmed_at) <= 0.15 * anchor
+        if is_confirmed:
+            self._inherit_findings(anchor)
+        bias = self._bias.error if is_confirmed else tuning.MOST_CORRECTED / 2
+        error = math.hypot(line.error, line.elasticity * bias * line.crossing, line.bend)
+        low, high = self._interval(line.crossing, error, line.freedom)
+        if abs(line.crossing - anchor) > max(self._step, 4 * tuning.NEAR * anchor):
+            low, high = min(low, failing + self._step), max(high, passing)
+        found = self._size(line.crossing), (low, high), line.crossing, error, anchor, neighbour, results, paired
+        return SizeEstimate(*found, self._bias.shift, sure=False, ran_out=True)
 
     def _next(self, found: SizeEstimate, visited: list[int]) -> int:
         approach, low, high = self.approach, self._failing, self._passing
@@ -172,28 +205,33 @@ class RootSearch:
 
     def _confirm(self, anchor: int, rtol: float) -> None:
         if self._checked and abs(anchor - self._confirmed_at) > 0.15 * anchor:
-            datasets, self._confirmed_at = self.approach.datasets(anchor)[0], anchor
+            datasets = self.approach.datasets(anchor)[0]
             self._studies.check_engine(anchor)
             self._bias = self._studies.confirm(
                 anchor, self._criterion, datasets, tuning.MOST_CORRECTED, max(rtol, 0.01) / 2
             )
+            self._confirmed_at = anchor
             self._failing, self._passing = (0.0, np.inf) if self._bias.shift else (self._failing, self._passing)
         elif self._checked:
-            self._studies.findings(anchor).update(
-                self._studies.findings(self._confirmed_at) | self._studies.findings(anchor)
-            )
+            self._inherit_findings(anchor)
+
+    def _inherit_findings(self, anchor: int) -> None:
+        findings = self._studies.findings(anchor)
+        findings.update(self._studies.findings(self._confirmed_at) | findings)
 
     def _refine(self, anchor: int, rtol: float, slack: float) -> tuple[SizeEstimate, bool]:
         """Also says whether the crossing is near enough to the anchor to stand."""
         studies, approach = self._studies, self.approach
+        # The neighbour comes first, as it is often what brackets the answer.
+        neighbour, share = self._neighbour(anchor), _LEAST_PAIRED
+        has_neighbour = approach.level(neighbour) < np.inf
         self._confirm(anchor, rtol)
         first_look, count, most = approach.datasets(anchor)
         most = int(
             max(4 * count, min(most, _MOST_ROWS // studies.rows_per_dataset(anchor))) * max(1, (0.01 / rtol) ** 2)
         )
         count = max(first_look, count // 2 if rtol > 0.015 else count)
-        neighbour, share = self._neighbour(anchor), _LEAST_PAIRED
-        if approach.level(neighbour) == np.inf:
+        if not has_neighbour:
             results = studies.run(anchor, count)
             if self._is_small(anchor) and approach.level_of(results) < 1:
                 return SizeEstimate.at(anchor, results), True
@@ -207,9 +245,11 @@ class RootSearch:
             paired = studies.run(neighbour, few)
             line = self._line(anchor, neighbour, results, paired)
             self._note(anchor, line.log_level, line.log_level_error)
+            low, high = self._interval(line.crossing, line.error, line.freedom)
+            progress.estimate(f"So far n = {self._size(line.crossing):,} ({low:,} to {high:,})")
             # No n can be surer than a fraction of one row.
             wanted = max(rtol * line.crossing, 0.15 * self._step if self._is_small(anchor) else 0.15)
-            is_done = line.error <= wanted or len(set(self._interval(line.crossing, line.error, line.freedom))) == 1
+            is_done = line.error <= wanted or low == high
             is_near = self._is_near(
                 line, anchor, neighbour, wanted, 3 if count > 4096 and not self._is_small(anchor) else slack
             )

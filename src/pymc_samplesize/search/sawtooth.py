@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pymc_samplesize import progress
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.fits import FitJob
 from pymc_samplesize.laws.sample import binomial_error
 from pymc_samplesize.search.approach import OutOfReach
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
@@ -34,16 +34,16 @@ def has_counts(studies: Studies) -> bool:
 
 
 class Sawtooth:
-    def __init__(self, studies: Studies, criterion: Criterion, step: int, max_n: int, progress: Progress) -> None:
+    def __init__(self, studies: Studies, criterion: Criterion, step: int, max_n: int) -> None:
         self._studies, self._criterion, self._step, self._max_n = studies, criterion, step, max_n
-        self._progress, self._setup = progress, studies.setup
+        self._setup = studies.setup
         self._chances: dict[int, tuple[float, float]] = {}
 
     def _simulated(self, n: int, first: int, stop: int) -> Iterator[tuple[FitJob, np.ndarray]]:
         """Plain studies, each with a number that is the same just where the likelihood is."""
         model, wanted = self._setup.growth.at(n), self._studies.work(n).wanted
         for indices in itertools.batched(range(first // BLOCK, stop // BLOCK), _BLOCKS_AT_ONCE):
-            block = Block(self._setup, model, Plain(), *indices, wanted=wanted, tick=self._progress.tick)
+            block = Block(self._setup, model, Plain(), *indices, wanted=wanted)
             density = block.ladder.model.need_density()
             typical = np.median(
                 self._setup.prior(model).parameters.to_z(self._setup.prior(model).draw(15, np.random.default_rng(0))),
@@ -86,7 +86,7 @@ class Sawtooth:
         known: dict[float, np.ndarray] = {}
         met, done = np.zeros(len(self._setup.labels)), 0
         for count in (count for count in _COUNTS if count <= most):
-            self._progress.update(f"Following the sawtooth at n = {n:,}", done, count)
+            progress.update(f"following the sawtooth at n = {n:,}", done, count)
             for job, keys in self._simulated(n, done, count):
                 distinct, first, repeats = np.unique(keys, return_index=True, return_counts=True)
                 if len(new := [i for i, key in enumerate(distinct.tolist()) if key not in known]):
@@ -106,9 +106,7 @@ class Sawtooth:
         sizes = [n for n in sizes if n not in self._chances and not self._studies.is_improper(n)]
         for n in sizes:
             self._studies.choice(n)
-        self._chances.update(
-            zip(sizes, on_all_cores(lambda n: self._chance(n, most), sizes, self._progress), strict=True)
-        )
+        self._chances.update(zip(sizes, on_all_cores(lambda n: self._chance(n, most), sizes), strict=True))
 
     def _last(self, errors: float) -> int:
         """The largest size that fails, even with this many standard errors added to its chance."""

@@ -60,6 +60,7 @@ class Solution(ABC):
     point: Mapping[str, int]
     costing: Costing
     is_met: bool = True
+    converged: bool = True
     costly: tuple[str, ...]
 
     @abstractmethod

@@ -19,7 +19,6 @@ from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, CompressingSimulator, forms
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.studies import plain_results
@@ -30,19 +29,17 @@ _ADDITIVE = ("binomial", "multinomial", "poisson")
 
 
 def at_each_look(
-    setup: Setup, sizes: Sequence[int], datasets: int | None, progress: Progress, criteria: Sequence[Criterion]
+    setup: Setup, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion]
 ) -> list[FittedSample]:
     """Every look uses the last one's model, in which groups yet to come have no rows. So it is compiled once."""
     if len(sizes) == 1:
-        return [plain_results(setup, sizes[0], datasets, progress, criteria)]
+        return [plain_results(setup, sizes[0], datasets, criteria)]
     if len(sizes) > MOST_LOOKS:
         raise ValueError(f"A simulated design can have at most {MOST_LOOKS} looks, not {len(sizes):,}.")
     steps, found = _steps(setup, sizes), []
     for look in range(len(sizes)):
         found.append(
-            plain_results(
-                setup.varied(simulator=_SoFar(setup, sizes, look, steps)), sizes[-1], datasets, progress, criteria
-            )
+            plain_results(setup.varied(simulator=_SoFar(setup, sizes, look, steps)), sizes[-1], datasets, criteria)
         )
         datasets = len(found[0])
     return found

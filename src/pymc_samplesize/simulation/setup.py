@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.compiled import GraphStore
 from pymc_samplesize.engines.ladder import EngineLadder
+from pymc_samplesize.memory import Memory, token
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.read.design_prior import DesignPrior
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -19,7 +20,6 @@ from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation.datasets.compression import forms
 from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
-from pymc_samplesize.simulation.execution.memory import Memory, token
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.sizes import Ray
@@ -28,6 +28,20 @@ from pymc_samplesize.sizes import Ray
 type DataMaker = Callable[[SizedModel, Values, np.random.Generator], Batch]
 
 _MOST_MODELS = 12
+
+
+class Deferred:
+    """A design prior that takes a fit, and so waits for a call with a clock."""
+
+    def __init__(self, fit: Callable[[], Any]) -> None:
+        self._fit, self._lock = fit, threading.Lock()
+        self.value: Any = None
+
+    def __call__(self) -> Any:
+        with self._lock:
+            if self.value is None:
+                self.value = self._fit()
+            return self.value
 
 
 @dataclass
@@ -50,6 +64,8 @@ class Setup:
 
     Attributes
     ----------
+    suggested : callable or None
+        Gives the values that the model's own data suggest, if they look real and are not already used.
     fidelity : int
         See ``compression.forms``.
     token : hashable
@@ -62,6 +78,7 @@ class Setup:
         self.fidelity = 0
         self.labels = growth.first.functions.target.labels
         self.recipe: Callable[[], tuple] | None = None
+        self.suggested: Callable[[], Any] | None = None
         self.token: Hashable = object()
         self._priors: LRUCache = LRUCache(_MOST_MODELS)
 
@@ -82,7 +99,7 @@ class Setup:
         other.fidelity = max(fidelity, self.fidelity)
         other.recipe = self.recipe and (lambda: (Setup.varied, (self, truth, simulator, ray, fidelity)))
         if truth is None:
-            other._priors = self._priors
+            other._priors, other.suggested = self._priors, self.suggested
         return other
 
     def rng(self, stream: Stream, *key: int) -> np.random.Generator:
@@ -92,11 +109,11 @@ class Setup:
         return forms(model, self.simulator, self.fidelity)
 
     def prior(self, model: SizedModel) -> DesignPrior:
-        functions = model.functions
+        functions, specs = model.functions, [x() if isinstance(x, Deferred) else x for x in self.prior_specs]
         return self._kept(
             self._priors,
             functions,
-            lambda: DesignPrior(functions.parameters, self.prior_specs, self.growth.fresh),
+            lambda: DesignPrior(functions.parameters, specs, self.growth.fresh),
         )
 
     def set_hyperparameters(self, live: Mapping[str, Any], values: Mapping[str, float]) -> "Setup":
@@ -114,7 +131,11 @@ class Setup:
 
     @cached_property
     def priors_agree(self) -> bool:
-        return self.simulator is None and not self.prior(self.growth.first).given
+        return self.simulator is None and not self.is_deferred and not self.prior(self.growth.first).given
+
+    @property
+    def is_deferred(self) -> bool:
+        return any(isinstance(x, Deferred) for x in self.prior_specs)
 
     @property
     def is_misspecified(self) -> bool:

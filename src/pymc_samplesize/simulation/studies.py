@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_samplesize import advice, tuning
+from pymc_samplesize import advice, progress, tuning
 from pymc_samplesize.criteria import APVC, Criterion, expectations_of
 from pymc_samplesize.data.arms import generator_of
 from pymc_samplesize.engines import checks
@@ -17,17 +17,18 @@ from pymc_samplesize.engines.base import CheckFailed, Choice, Engine
 from pymc_samplesize.engines.fits import Wanted
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError
+from pymc_samplesize.model.read.outcome import Rule
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.simulation import witness
 from pymc_samplesize.simulation.datasets.compression import values_per_dataset
 from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.scheduler import Work, fitted_blocks
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.truths.strata import Plain, Truths
 from pymc_samplesize.simulation.witness import Bias
+from pymc_samplesize.wording import listed
 
 
 @dataclass
@@ -48,18 +49,17 @@ class Studies:
         self,
         setup: Setup,
         truths: Truths,
-        progress: Progress,
         criteria: Sequence[Criterion] = (),
         least: Choice | None = None,
     ) -> None:
-        self.setup, self.truths, self._progress, self._criteria, self._least = setup, truths, progress, criteria, least
+        self.setup, self.truths, self._criteria, self._least = setup, truths, criteria, least
         self._sizes: dict[int, _Size] = {}
 
     def with_truths(self, truths: Truths) -> "Studies":
-        return Studies(self.setup, truths, self._progress, self._criteria, self._least)
+        return Studies(self.setup, truths, self._criteria, self._least)
 
     def block(self, n: int, index: int) -> Block:
-        return Block(self.setup, self.setup.growth.at(n), self.truths, index, tick=self._progress.tick)
+        return Block(self.setup, self.setup.growth.at(n), self.truths, index)
 
     def engine(self, n: int) -> type[Engine]:
         return rung(self.choice(n).method)
@@ -68,7 +68,7 @@ class Studies:
         if n not in self._sizes and (known := self._chosen_nearby(n)):
             self._sizes[n] = _Size(known)
         if n not in self._sizes:
-            self._progress.update(f"Choosing an engine at n = {n:,}", 0, 1)
+            progress.update(f"choosing an engine at n = {n:,}")
             least = self._least
             lasting = [x.choice for size, x in self._sizes.items() if rung(x.choice.method).lasts and n < 2 * size]
             if lasting and self.setup.parameters_grow and not least:
@@ -122,23 +122,36 @@ class Studies:
     def stream(self, n: int, datasets: int, done: int = 0) -> Iterator[FittedSample]:
         """Fit the data sets from ``done``, a whole number of blocks, and yield them block by block."""
         tasks = [(first // BLOCK, min(BLOCK, datasets - first)) for first in range(done, datasets, BLOCK)]
-        with closing(fitted_blocks(self.work(n), tasks, self._progress)) as blocks:
+        engine = self.engine(n)
+        cause = "" if engine.is_light else f"They need {engine.description}, because {self.choice(n).reason}."
+        report = partial(progress.update, f"fitting studies of n = {n:,}", total=datasets, cause=cause)
+        report(done)
+        with closing(fitted_blocks(self.work(n), tasks)) as blocks:
             for results in blocks:
                 done += len(results)
-                self._progress.update(f"Fitting studies of n = {n:,}", done, datasets)
                 yield results
+                report(done)
 
     def run(self, n: int, datasets: int) -> FittedSample:
         self.choice(n)
         size = self._sizes[n]
         if size.results is None or len(size.results) < datasets:
             done = len(size.results or ()) // BLOCK * BLOCK
-            size.results = FittedSample.join(
-                [*([size.results.first(done)] if size.results else []), *self.stream(n, datasets, done)]
-            )
+            pieces = [size.results.first(done)] if size.results else []
+            try:
+                for piece in self.stream(n, datasets, done):
+                    pieces.append(piece)
+            # An unfinished plan rests on every block that was finished.
+            finally:
+                if sum(map(len, pieces)) > len(size.results or ()):
+                    size.results = FittedSample.join(pieces)
+        assert size.results
         sample = size.results.first(datasets)
         sample.true_values = partial(self._true_values, n, len(sample))
         return sample
+
+    def so_far(self, n: int) -> FittedSample:
+        return self.run(n, len(self._sizes[n].results or ()))
 
     def checked(self, n: int, datasets: int | None) -> FittedSample:
         """Run, with every check."""
@@ -172,6 +185,7 @@ class Studies:
 
         def check() -> dict[str, Any]:
             block = self.block(n, 0)
+            _check_quadrature(block)
             return {"mode_checks": block.ladder[engine.method].check_modes(block.trial())}
 
         self.findings(n).update(self._recalled(("modes", n, engine.method), check))
@@ -185,16 +199,12 @@ class Studies:
     def confirm(self, n: int, criterion: Criterion, datasets: int, tolerance: float, wanted_error: float) -> Bias:
         """The bias of all shortcuts, from among the first ``datasets``. One beyond the ``tolerance`` is dropped."""
         work, sample, auditor = self.work(n), self.run(n, datasets), self.engine(n).auditor
-        self._progress.update(f"Confirming at n = {n:,}", 0, 1)
+        progress.update(f"confirming the fits at n = {n:,}")
         key = n, work.method, criterion, datasets, wanted_error
-        of_engine = self._recalled(
-            ("engine", *key), lambda: witness.engine_bias(work, sample, criterion, wanted_error, self._progress)
-        )
+        of_engine = self._recalled(("engine", *key), lambda: witness.engine_bias(work, sample, criterion, wanted_error))
         if auditor and of_engine.exceeds(tolerance):
             raise CheckFailed(auditor, "faster fits were biased when a stronger engine refitted the same data")
-        of_data, is_exact = self._recalled(
-            ("data", *key), lambda: witness.data_bias(work, sample, criterion, self._progress)
-        )
+        of_data, is_exact = self._recalled(("data", *key), lambda: witness.data_bias(work, sample, criterion))
         if of_data.exceeds(tolerance):
             raise _ShortcutFailed
         terms = self.setup.growth.at(n).terms
@@ -237,11 +247,22 @@ class Studies:
             least = failure.choice
         except _ShortcutFailed:
             setup = setup.varied(fidelity=setup.fidelity + 1)
-        return Studies(setup, self.truths, self._progress, self._criteria, least).until_checks_pass(work)
+        return Studies(setup, self.truths, self._criteria, least).until_checks_pass(work)
 
 
-def plain_results(
-    setup: Setup, n: int, datasets: int | None, progress: Progress, criteria: Sequence[Criterion] = ()
-) -> FittedSample:
+def _check_quadrature(block: Block) -> None:
+    for i, term in enumerate(block.model.functions.terms):
+        if names := [each.name for each in term.observed if each.rule is Rule.QUADRATURE]:
+            job = block.sample(16).job
+            errors = term.quadrature_error(term.parameters.to_theta(job.start), job.data.terms[i].take(job.data.index))
+            if not np.average(errors, weights=job.weights + 1e-300) < tuning.MISSING_TOLERANCE:
+                raise ModelError(
+                    f"The missing values of {listed(names)} cannot be integrated out accurately, because at some true "
+                    "values the outcomes all but determine them. State the effects that you expect with design_prior=, "
+                    "or fill them with placeholders and allow for their loss with dropout=."
+                )
+
+
+def plain_results(setup: Setup, n: int, datasets: int | None, criteria: Sequence[Criterion] = ()) -> FittedSample:
     """Checked studies, all of the same weight, on which these criteria can be judged."""
-    return Studies(setup, Plain(), progress, criteria).until_checks_pass(lambda studies: studies.checked(n, datasets))
+    return Studies(setup, Plain(), criteria).until_checks_pass(lambda studies: studies.checked(n, datasets))

@@ -19,7 +19,6 @@ from pymc_samplesize.laws.simulated import SimulatedLaw, point_law
 from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, PLAIN, values_per_dataset
 from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.scheduler import Work
 from pymc_samplesize.simulation.execution.workers import on_all_cores
 from pymc_samplesize.simulation.fitted import FittedSample
@@ -50,14 +49,12 @@ class Bias:
         return Bias(trust * self.shift, math.sqrt(trust) * self.error, self.studies)
 
 
-def refitted(
-    work: Work, positions: np.ndarray, methods: Sequence[str], salt: int, progress: Progress
-) -> list[FittedSample]:
+def refitted(work: Work, positions: np.ndarray, methods: Sequence[str], salt: int) -> list[FittedSample]:
     """The studies at these rising positions, by each method."""
     model, setup = work.setup.growth.at(work.n), work.setup
 
     def fit(some: np.ndarray) -> list[FittedSample]:
-        block = Block(setup, model, work.truths, int(some[0] // BLOCK), wanted=work.wanted, tick=progress.tick)
+        block = Block(setup, model, work.truths, int(some[0] // BLOCK), wanted=work.wanted)
         known = {"labels": setup.labels, "truth": block.truth[some % BLOCK], "weights": block.weights[some % BLOCK]}
         return [
             FittedSample(**known, fits=fits, expectations=work.wanted.expectations)
@@ -66,7 +63,7 @@ def refitted(
 
     pieces = np.split(positions, np.flatnonzero(np.diff(positions // BLOCK)) + 1)
     pieces = pieces if len(pieces) > 1 else list(filter(len, np.array_split(positions, 2)))
-    return [FittedSample.join(list(each)) for each in zip(*on_all_cores(fit, pieces, progress), strict=True)]
+    return [FittedSample.join(list(each)) for each in zip(*on_all_cores(fit, pieces), strict=True)]
 
 
 def _influence(criterion: Criterion, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -91,9 +88,7 @@ def _elasticity(criterion: Criterion) -> float:
     return math.log(high / low) / math.log(1.01 / 0.99)
 
 
-def engine_bias(
-    work: Work, sample: FittedSample, criterion: Criterion, wanted_error: float, progress: Progress
-) -> Bias:
+def engine_bias(work: Work, sample: FittedSample, criterion: Criterion, wanted_error: float) -> Bias:
     """The studies that matter most are fitted again by both engines, so that their selection plays no part."""
     engine, law = rung(work.method), sample.law(criterion)
     element = int(criterion.shortfall(law).argmax())
@@ -109,7 +104,7 @@ def engine_bias(
         picks = np.searchsorted(cumulative, (np.arange(count) + offset) / count * cumulative[-1])
         positions, back = np.unique(picks, return_inverse=True)
         strong, *fast = (
-            x.law(criterion).values[back, element] for x in refitted(work, positions, methods, 1 + len(gaps), progress)
+            x.law(criterion).values[back, element] for x in refitted(work, positions, methods, 1 + len(gaps))
         )
         # Far from the first fit, a ratio to it would be ruled by a few studies.
         gap = (strong - np.mean(fast, axis=0)) / np.maximum(first[picks], np.minimum(strong, np.mean(fast, axis=0)) / 2)
@@ -120,7 +115,7 @@ def engine_bias(
     return bias
 
 
-def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: Progress) -> tuple[Bias, bool]:
+def data_bias(work: Work, sample: FittedSample, criterion: Criterion) -> tuple[Bias, bool]:
     """Of the posterior variance, in its mean and its spread. Also gives whether the short form is exact in theory."""
     setup, n = work.setup, work.n
     model = setup.growth.at(n)
@@ -143,7 +138,7 @@ def data_bias(work: Work, sample: FittedSample, criterion: Criterion, progress: 
             return Bias(0, tuning.USUAL_BIAS), False
     positions = np.linspace(0, 31, int(np.clip(affordable, 8, 32))).round().astype(int)
     pairs = [
-        refitted(replace(work, setup=each, n=n), positions, [work.method], 0, progress)[0].fits
+        refitted(replace(work, setup=each, n=n), positions, [work.method], 0)[0].fits
         for each in (setup, setup.varied(fidelity=fidelity))
     ]
     variances, noises = (

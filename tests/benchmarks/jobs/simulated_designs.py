@@ -8,8 +8,8 @@ from jobs import model_function
 from meters import peak_megabytes, timed
 from pymc_samplesize import ACC, ALC, APVC, VPVC, WOC, Assurance, Precision, Statistic
 from pymc_samplesize.designs.general import Design
+from pymc_samplesize.memory import Memory
 from pymc_samplesize.simulation.execution.block import Block
-from pymc_samplesize.simulation.execution.memory import Memory
 
 WARM_UP_DATASETS = 256
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
+from pymc_samplesize import progress
 from pymc_samplesize.conjugate.distributions.priors import Beta, Gamma, InverseGamma, Prior
 from pymc_samplesize.conjugate.families.base import CountFamily, Family
 from pymc_samplesize.conjugate.families.bernoulli import Bernoulli
@@ -12,6 +13,7 @@ from pymc_samplesize.conjugate.families.normal import KnownSigma, UnknownSigma
 from pymc_samplesize.posteriors.base import Posterior
 
 MOST_WATCHED = 100_000
+MOST_TERMS = 10**6
 _VALUES_AT_ONCE = 2**20
 
 
@@ -38,6 +40,7 @@ def exact_coverage(family: CountFamily, n: int, truth: float, prob: float, monit
     first, increments = _count_law(family, step, truth)
     lowest, chances = 0, np.ones(1)
     for t in range(step, n + 1, step):
+        progress.tick()
         lowest, chances = lowest + first, np.convolve(chances, increments)
         totals = lowest + np.arange(len(chances))
         kept = np.flatnonzero(_holds(family.posterior(t, totals), truth, prob))
@@ -49,8 +52,13 @@ def exact_coverage(family: CountFamily, n: int, truth: float, prob: float, monit
 
 def _count_law(family: Family, n: int, truth: float) -> tuple[int, np.ndarray]:
     """The smallest likely total of n rows, and the chance of each total from there."""
-    reach = 12 * np.sqrt(n * truth) + 30
     is_binary = isinstance(family, Bernoulli)
+    reach = 12 * np.sqrt(n * truth * (1 - truth if is_binary else 1)) + 30
+    if 2 * reach > MOST_TERMS:
+        raise ValueError(
+            f"The exact sum over counts would have {2 * reach:,.0f} terms, and the limit is {MOST_TERMS:,}. "
+            "With so many events, the coverage is that of a smaller study with a million of them."
+        )
     totals = np.arange(max(0, int(n * truth - reach)), min(n if is_binary else np.inf, int(n * truth + reach)) + 1)
     ratios = (n - totals[:-1]) * truth / (1 - truth) if is_binary else n * truth
     return int(totals[0]), special.softmax(np.r_[0, np.cumsum(np.log(ratios / totals[1:]))])
@@ -69,7 +77,8 @@ def simulated_coverage(
     if not monitored:
         return float(_holds(family.fitted(fixed.draw(n, count, rng)), value, prob).mean())
     t, hits = np.arange(1.0, n + 1), 0
-    for some in np.array_split(np.arange(count), 1 + count * n // _VALUES_AT_ONCE):
+    for some in np.array_split(np.arange(count), min(count, 1 + count * n // _VALUES_AT_ONCE)):
+        progress.tick()
         if isinstance(fixed, KnownSigma | UnknownSigma):
             sigma = fixed.sigma if isinstance(fixed, KnownSigma) else fixed.precision.mean**-0.5
             noise = rng.normal(0, sigma, (len(some), n))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_samplesize.arguments import MOST_N
 from pymc_samplesize.conjugate.families.base import CountFamily, Family
 from pymc_samplesize.conjugate.laws.outcomes import OutcomeLaw
 from pymc_samplesize.conjugate.laws.variance import ExactLaw, SameChance
@@ -14,8 +15,7 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.laws.sample import TIE
 
-# Doubles count exactly up to here, with room to spare. Larger sizes are scanned only to word a refusal.
-LARGEST_EXACT = 10**15
+# Sizes past MOST_N are scanned only to word a refusal.
 SCAN = np.concatenate([np.arange(1.0, 8), 2.0 ** np.r_[3:14, 14:30:2, 30:61:6]])
 # Laws that need quadrature and roots keep their digits this far.
 _LARGEST_BY_QUADRATURE = 2.0**42
@@ -34,7 +34,7 @@ def scan_law(family: Family, criterion: Criterion) -> SizedLaw:
     """The law at the sizes where every search starts. The variance criteria can share it."""
     with np.errstate(all="ignore"):
         marks = family.landmarks(criterion.is_relative)
-    marks = marks[(marks > 1) & (marks < LARGEST_EXACT)]
+    marks = marks[(marks > 1) & (marks < MOST_N)]
     sizes = np.unique(np.concatenate([SCAN, np.floor(marks), np.ceil(marks)]))
     return law_at(family, criterion, sizes if criterion.is_variance else sizes[sizes <= _LARGEST_BY_QUADRATURE])
 
@@ -58,7 +58,7 @@ class Search:
 
     def size(self, max_n: int) -> int | None:
         """The smallest n from which the criterion keeps holding, or None if that is past ``max_n``."""
-        limit, scan = min(max_n, LARGEST_EXACT), self._scan
+        limit, scan = min(max_n, MOST_N), self._scan
         if self.rough_size > limit:
             return None
         last = self._curve.last_failure(peaks=not self._jagged)
@@ -66,7 +66,7 @@ class Search:
             end = self._curve_of(replace(scan, luck=-1)).last_failure(peaks=True)
             last = sawtooth.last_hit(lambda low, high: self._on_teeth(scan, low, high, passes=False), last, end)
         elif self._jagged:
-            last = sawtooth.last_hit(lambda low, high: ~self._limit_passes(low, high), last, 2 * LARGEST_EXACT)
+            last = sawtooth.last_hit(lambda low, high: ~self._limit_passes(low, high), last, 2 * MOST_N)
         return int(last) + 1 if last < limit else None
 
     def first_pass(self) -> int:

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from pymc_samplesize import advice, tuning
+from pymc_samplesize.arguments import MOST_N
 from pymc_samplesize.conjugate.families.base import Family
-from pymc_samplesize.conjugate.search.size import LARGEST_EXACT, Search, law_at, passes, prior_passes, scan_law
+from pymc_samplesize.conjugate.search.size import Search, law_at, passes, prior_passes, scan_law
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import Unreachable
 from pymc_samplesize.sizes import round_up
@@ -38,7 +39,7 @@ class Sizing:
         self._scan = scan_law(family, criterion)
         self._search = Search(criterion, self._scan)
         if (n := self._search.size(max_n)) is None:
-            limit = min(max_n, LARGEST_EXACT)
+            limit = min(max_n, MOST_N)
             needed = max(self._search.rough_size, limit + 1)
             reached = criterion.achieved(law_at(family, criterion, limit))
             notes = _prior_notes(family, criterion, needed, pilot_rows)
@@ -95,7 +96,7 @@ def _prior_notes(family: Family, criterion: Criterion, needed: float, pilot_rows
         if priors[name].diffuse
     ]
     # One evaluation spares most plans a second search.
-    threshold = min(needed, LARGEST_EXACT) // tuning.VAGUE_RATIO
+    threshold = min(needed, MOST_N) // tuning.VAGUE_RATIO
     if not notes and (threshold < 1 or not passes(at_typical, criterion, threshold)):
         return []
     typical_n = Search(criterion, scan_law(at_typical, criterion)).rough_size

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pymc_samplesize import progress
 from pymc_samplesize.checking import conjugate as checks
 from pymc_samplesize.conjugate.families.base import Family, SufficientStatistics
 from pymc_samplesize.conjugate.families.subsamples import Subsamples, observations
@@ -79,6 +80,7 @@ class ExactSolver(Solver):
         return ExactSolution(self, request)
 
     def law(self, criterion: Criterion, n: Any) -> ExactLaw | OutcomeLaw:
+        progress.tick()
         self.family.require_exact()
         criterion.applies_to(self.labels)
         sizing.refuse_infinite(self.family, criterion, self.pilot_rows)
@@ -97,6 +99,7 @@ class ExactSolver(Solver):
     def chance(self, n: int, criteria: Sequence[Criterion], datasets: int | None) -> tuple[float, float]:
         if not self.is_exact:
             return super().chance(n, criteria, datasets)
+        progress.tick()
         self.family.require_exact()
         goal = criteria[0] if len(criteria) == 1 else Together(tuple(criteria))
         return law_at(self.family, goal, n).below(goal.bound).clip(0, 1).item(), 0.0
@@ -130,6 +133,7 @@ class ExactSolver(Solver):
         return data.prepared.at(n)
 
     def _sample(self, studies: SufficientStatistics) -> ExactSample:
+        progress.tick()
         with np.errstate(all="ignore"):
             posterior = self.family.posterior(studies.n, studies.total[:, None], np.reshape(studies.squares, (-1, 1)))
         truth = studies.truth.get(self.family.target, np.nan * studies.total)[:, None]

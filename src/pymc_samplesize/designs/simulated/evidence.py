@@ -12,6 +12,7 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.engines.ladder import engine_names, rung
 from pymc_samplesize.errors import SizeRefused, Unreliable
 from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled, standard_error
+from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.root import SizeEstimate, crossing_level
 from pymc_samplesize.simulation.execution.block import BLOCK, Overflow
@@ -48,10 +49,10 @@ def curve(studies: Studies, root: SizeEstimate, criterion: Criterion, n: int) ->
     else:
         shares = (0.5, 1) if root.anchor != root.neighbour else (0.5, 1, 1.4)
     found = {root.neighbour: root.paired, root.anchor: root.results}
-    for share in shares:
+    for share in () if root.ran_out else shares:
         size = max(1, round(share * n))
         if all(max(size / other, other / size) > 1.15 for other in found):
-            with suppress(SizeRefused, Unreliable, Overflow):
+            with suppress(SizeRefused, Unreliable, Overflow, TimeUp):
                 found[size] = studies.run(size, count)
     laws = {size: found[size].law(criterion) for size in sorted(found)}
     figures = [(*law.with_error(criterion.achieved, studies.truths.group), law) for law in laws.values()]
@@ -77,7 +78,7 @@ def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, An
         "max_r_hat": float(np.fmax.reduce(fits.r_hat)),
         "divergences": int(fits.divergences.sum()),
         "fit_noise": float(np.sqrt(np.nanmean(np.nan_to_num(fits.noise / fits.variance**2)))),
-        "mode_checks": findings["mode_checks"],
+        "mode_checks": findings.get("mode_checks", 0),
         "calibration": calibration.ratio if calibration else math.nan,
         "calibration_se": calibration.error if calibration else math.nan,
         "thinned": bool(fits.is_approximate.any()),

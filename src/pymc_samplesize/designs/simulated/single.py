@@ -5,13 +5,13 @@ import xarray as xr
 
 from pymc_samplesize.conjugate.distributions.numerics import normal_rows
 from pymc_samplesize.data.batch import Batch, of_rows
+from pymc_samplesize.engines.draws import draws_of
 from pymc_samplesize.model.grow.sized import SizedTerm
+from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.model.read.terms import Observed
 from pymc_samplesize.results import labelled
 from pymc_samplesize.simulation.datasets.draw import Compression, drawn_at, simulate
 from pymc_samplesize.simulation.execution.block import BLOCK
-from pymc_samplesize.simulation.pilot import draws_of
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies
 
@@ -41,7 +41,10 @@ def study(studies: Studies, n: int, index: int) -> xr.DataTree:
         for i, ((constant, _), x) in enumerate(zip(term.origins, inputs, strict=True)):
             constants[constant.name or f"{term.names[0]}_input_{i}"] = x[0] if term.whole else x
         for each, y in zip(term.observed, columns[len(inputs) :], strict=True):
-            observed[each.name] = _as_written(sized, each, y[None])[0]
+            if each.weights is not None:
+                y = np.where(inputs[[x for x, _ in term.origins].index(each.weights)] > 0, y, np.nan)
+            if not each.is_latent:
+                observed[each.name] = _as_written(sized, each, y[None])[0]
         if not studies.setup.simulator:
             theta: Values = {
                 name: posterior[name][:, :draws].reshape(-1, *parameters.shapes[name]) for name in parameters.names

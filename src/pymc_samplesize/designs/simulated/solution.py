@@ -10,12 +10,12 @@ from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import ALC
 from pymc_samplesize.designs.simulated import evidence, single
 from pymc_samplesize.engines.base import Choice
+from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.costed import CostedSearch
 from pymc_samplesize.search.planner import SearchResult
 from pymc_samplesize.search.solver import Request, Solution
 from pymc_samplesize.simulation.datasets.draw import expected_events
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.sizes import Costing, round_up
 
@@ -27,19 +27,19 @@ class SimulatedSolution(Solution):
     solver: "SimulatedSolver"
     costly = ("n_apvc", "protection")
 
-    def __init__(self, solver: "SimulatedSolver", request: Request, progress: Progress) -> None:
+    def __init__(self, solver: "SimulatedSolver", request: Request) -> None:
         self.solver, self._request, self._costs = solver, request, None
         growth, criteria = solver.setup.growth, request.criteria
         self.costing = Costing(request.cost, request.multiple_of, list(growth.axes), growth.rows_in_groups)
         if request.budget is not None:
             self.costing.refuse_small(request.budget)
         if len(self.costing.axes) > 1:
-            best = CostedSearch(solver.planner, request, self.costing, progress).run()
+            best = CostedSearch(solver.planner, request, self.costing).run()
             self.solver, self._costs = solver.using(solver.setup.varied(ray=best.ray)), best.costs
             found, n, step, self.point = best.found, best.ray.n, 1, dict(best.ray.point)
         else:
             [(name, step)] = self.costing.multiples.items()
-            found, n = self._along_one_axis(name, step, progress)
+            found, n = self._along_one_axis(name, step)
             self.point = {name: n}
         self.n, self.n_interval, shift = n, (n, n), 1.0
         if found:
@@ -47,25 +47,32 @@ class SimulatedSolution(Solution):
             root = self._binding.root
             is_close = abs(n - root.crossing) <= max(1, 0.05 * n) and (len(criteria) == 1 or n > 50)
             if not is_close or (len(self.point) > 1 and not solver.setup.parameters_grow):
-                self._near = self.solver.planner.measure(self._binding.criterion, n, progress, criteria)
+                try:
+                    self._near = self.solver.planner.measure(self._binding.criterion, n, criteria)
+                except TimeUp:
+                    self._binding = self._binding.unfinished()
+            rivals = [x for x in found if x.root.interval[1] >= root.interval[0]]
+            if any(x.root.ran_out for x in rivals):
+                self._binding = self._binding.unfinished()
+            self.converged = self._binding.root.sure
             shift = 1 if len(self.point) == 1 else n / root.n
             low, high = (round_up(shift * max(x.root.interval[end] for x in found) - 1e-9, step) for end in (0, 1))
             self.n_interval, self.n_se = (min(low, n), max(high, n)), root.error
         else:
-            found = [self.solver.planner.measure(each, n, progress, criteria) for each in criteria]
+            found = [self.solver.planner.measure(each, n, criteria) for each in criteria]
             shortfalls = [each.criterion.shortfall(each.root.results.law(each.criterion)).max() for each in found]
             self._binding = self._near = found[int(np.argmax(shortfalls))]
             self.is_met = max(shortfalls) < 1
         self.criterion, self.n_by_criterion = self._binding.criterion, tuple(round(shift * x.root.n) for x in found)
 
-    def _along_one_axis(self, name: str, step: int, progress: Progress) -> tuple[list[SearchResult], int]:
+    def _along_one_axis(self, name: str, step: int) -> tuple[list[SearchResult], int]:
         growth, request = self.solver.setup.growth, self._request
         if not growth.proportional and not growth.local and len(growth.axes) > 1:
             example = ", ".join(f'"{name}": 1' for name in growth.axes)
             raise ValueError(f"The model function has several sizes. Say what each costs, as with cost={{{example}}}.")
         if request.budget is not None:
             return [], self.costing.most(name, {}, request.budget, request.max_n)
-        found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, progress, step)
+        found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, step)
         if (n := max(each.root.n for each in found)) > request.max_n:
             raise advice.no_multiple(step, n, request.max_n)
         return found, n
@@ -108,10 +115,10 @@ class SimulatedSolution(Solution):
 
     def detail(self, name: str) -> Any:
         solver, criterion, root, request = self.solver, self.criterion, self._near.root, self._request
-        with solver.working() as progress:
+        with solver.working():
             match name:
                 case "n_apvc":
-                    return solver.planner.on_average(self._binding, request.rtol, request.max_n, progress)
+                    return solver.planner.on_average(self._binding, request.rtol, request.max_n)
                 case "achieved":
                     return criterion.achieved(evidence.law_near(root, criterion, self.n))
                 case "interval_length":

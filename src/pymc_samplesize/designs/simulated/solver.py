@@ -22,7 +22,6 @@ from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.datasets.subsamples import Subsamples
 from pymc_samplesize.simulation.execution.block import Overflow
 from pymc_samplesize.simulation.execution.contained import contained
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.looks import at_each_look
 from pymc_samplesize.simulation.pilot import posterior_of
@@ -36,7 +35,7 @@ from pymc_samplesize.wording import listed
 class SimulatedSolver(Solver):
     """``describe`` gives the plan's description."""
 
-    def __init__(self, setup: Setup, pilot_rows: int, progressbar: bool, describe: Callable[[], Any]) -> None:
+    def __init__(self, setup: Setup, pilot_rows: int, describe: Callable[[], Any]) -> None:
         parameters = setup.growth.first.functions.parameters
         super().__init__(
             labels=setup.labels,
@@ -48,14 +47,14 @@ class SimulatedSolver(Solver):
             coords=parameters.coords,
         )
         self.setup, self.planner, self.describe = setup, Planner(setup, pilot_rows), describe
-        self._pilot_rows, self._progressbar = pilot_rows, progressbar
+        self._pilot_rows = pilot_rows
         self._limit: SimulatedLimit | None = None
 
     def __reduce__(self) -> tuple:
-        return SimulatedSolver, (self.setup, self._pilot_rows, self._progressbar, self.describe)
+        return SimulatedSolver, (self.setup, self._pilot_rows, self.describe)
 
     def using(self, setup: Setup) -> Self:
-        return self if setup is self.setup else type(self)(setup, 0, self._progressbar, self.describe)
+        return self if setup is self.setup else type(self)(setup, 0, self.describe)
 
     def given(self, truth: Any = None, data: RealData | None = None) -> Self:
         setup = self.setup
@@ -73,13 +72,14 @@ class SimulatedSolver(Solver):
         setup = self.setup
         model = setup.growth.at(min(setup.growth.first.n, 200)) if setup.growth.is_steady else setup.growth.first
         rng = setup.rng(Stream.TRIAL_RUN)
-        theta = setup.prior(model).draw(2, rng)
-        names = listed([name for sized in model.terms for name in sized.term.names])
+        probes = {name: x[-2:] for name, x in model.functions.parameters.probes.items()}
+        theta = probes if setup.is_deferred else setup.prior(model).draw(2, rng)
+        names = listed([name for sized in model.terms for name in sized.term.visible])
         if setup.simulator:
             setup.simulator(model, theta, rng)
             return
         try:
-            simulate(model, {name: x[-2:] for name, x in model.functions.parameters.probes.items()}, Compression(), rng)
+            simulate(model, probes, Compression(), rng)
         except NotImplementedError as error:
             raise ModelError(
                 f"The likelihood of {names} cannot draw values, so studies cannot be simulated. Give the "
@@ -89,28 +89,25 @@ class SimulatedSolver(Solver):
             raise ModelError(f"A covariate of {names} indexes a group that the model lacks: {error}") from error
 
     @contextmanager
-    def working(self) -> Iterator[Progress]:
-        progress = Progress(self._progressbar)
+    def working(self, criterion: Criterion | None = None) -> Iterator[None]:
         with contained():
             try:
-                yield progress
+                yield
             except Overflow as overflow:
-                raise self.planner.explained(overflow) from None
-            finally:
-                progress.close()
+                raise self.planner.explained(overflow, criterion) from None
 
     def solve(self, request: Request) -> Solution:
-        with self.working() as progress:
-            return SimulatedSolution(self, request, progress)
+        with self.working(request.criteria[0]):
+            return SimulatedSolution(self, request)
 
     def measure(self, n: int, criterion: Criterion) -> tuple[float, float]:
-        with self.working() as progress:
-            found = self.planner.measure(criterion, n, progress)
+        with self.working():
+            found = self.planner.measure(criterion, n)
             return found.root.results.law(criterion).with_error(criterion.achieved, found.studies.truths.group)
 
     def moments(self, n: int, datasets: int | None) -> np.ndarray:
-        with self.working() as progress:
-            return variance_moments(self.planner, n, datasets, progress)
+        with self.working():
+            return variance_moments(self.planner, n, datasets)
 
     def ceiling(self, criterion: Criterion) -> np.ndarray:
         if self.setup.is_misspecified:
@@ -121,23 +118,23 @@ class SimulatedSolver(Solver):
     def samples(
         self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion] = ()
     ) -> list[FittedSample]:
-        with self.working() as progress:
+        with self.working():
             for each in criteria:
                 self.planner.refuse_discrete(each)
-            return at_each_look(self.setup, sizes, datasets, progress, criteria)
+            return at_each_look(self.setup, sizes, datasets, criteria)
 
     def study(self, n: int, index: int) -> xr.DataTree:
-        with self.working() as progress:
-            return single.study(Studies(self.setup, Plain(), progress), n, index)
+        with self.working():
+            return single.study(Studies(self.setup, Plain()), n, index)
 
     def spread_of_truths(self, extra: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         with self.working():
             return checks.true_values(self.setup, extra)
 
     def limit(self) -> Limit:
-        with self.working() as progress:
+        with self.working():
             if not self._limit and (screen := self.planner.screen(relative=False, will_fit=False)):
-                self._limit = SimulatedLimit(self.setup, screen, progress)
+                self._limit = SimulatedLimit(self.setup, screen)
         if self._limit:
             return self._limit
         if self.setup.simulator:

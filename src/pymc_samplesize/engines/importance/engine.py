@@ -9,6 +9,7 @@ from pymc_samplesize import tuning
 from pymc_samplesize.engines.base import Budget, CheckFailed, Engine, Trial
 from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import MANY
+from pymc_samplesize.engines.differences import NumericDensity
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.modes import MultiStartSampler
 from pymc_samplesize.engines.importance.ridge import RidgeSampler
@@ -48,6 +49,7 @@ class ImportanceEngine(Engine):
     fallback: ClassVar[str | None] = "ridge"
     auditor: ClassVar[str | None] = "ridge"
     successor = "several_modes"
+    mode_checks, starts = 24, 9
     stages: Sequence[Stage]
 
     @property
@@ -67,13 +69,32 @@ class ImportanceEngine(Engine):
         return fits
 
     def check_modes(self, trial: Trial) -> int:
-        job, sampler = trial.sample(24), multi_start(self.model, 9)
+        job, sampler = trial.sample(self.mode_checks), multi_start(self.model, self.starts)
         if len(several := np.flatnonzero(np.bincount(sampler.modes(job)[2]) > 1)):
             whole, one = sampler.fit(job.take(several)), self.model.once(Careful).fit(job.take(several))
             allowed = tuning.MODE_TOLERANCE * one.variance + tuning.SURE * np.sqrt(whole.noise + one.noise)
             if (one.ok[:, None] & (np.abs(whole.variance - one.variance) > allowed)).any():
                 raise CheckFailed("several_modes", "posteriors have several modes, which it finds and weighs")
         return len(job)
+
+
+class Differenced(ImportanceEngine):
+    """For a black box, each evaluation of which is dear. So it has few studies, and few to check them."""
+
+    method, stages = "differenced", QUICK
+    description = "importance sampling with finite differences"
+    budget = Budget(first_look=128, least=256, most=20_000, usual=512, audited=16)
+    auditor = "thorough"
+    carries_over = True
+    mode_checks, starts = 4, 5
+
+    def suits(self, trial: Trial) -> str | None:
+        if not isinstance(self.model.density, NumericDensity):
+            return None
+        fits = trial.fits(self.method, 8)
+        if fits.ok.mean() < tuning.LEAST_PASSING:
+            return None
+        return f"JAX cannot run the model ({self.model.obstacle})"
 
 
 class Lean(ImportanceEngine):

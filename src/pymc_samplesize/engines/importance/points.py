@@ -111,3 +111,9 @@ def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     weights = np.exp(log_weights - top)
     total = weights.sum(axis=1, keepdims=True)
     return weights / total, (np.log(total) + top)[:, 0]
+
+
+def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Positions drawn in proportion to the weights, systematically, and then shuffled."""
+    grid = (np.arange(count) + rng.random()) / count
+    return rng.permutation(np.searchsorted(np.cumsum(weights), grid).clip(max=len(weights) - 1))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines import quantiles
 from pymc_samplesize.engines.fits import SUMMARIES, FitJob, Fits
@@ -119,7 +119,7 @@ class RidgeSampler:
             first, *others = job.focus or range(job.elements)
             whole = self._along(job.take(at), gaussians[at], first, knots)
             for element in others:
-                job.tick()
+                progress.tick()
                 own = self._along(job.take(at), gaussians[at], element, knots)
                 whole.ok &= own.ok
                 for name in SUMMARIES:

@@ -5,7 +5,7 @@ import itertools
 import jax
 import numpy as np
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.base import Budget, Engine, Trial
 from pymc_samplesize.engines.compiled import CompiledModel
@@ -32,7 +32,7 @@ class ShortChains(Engine):
 
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
-        self._density, self._kernel = model.need_density(), model.once(HMCKernel)
+        self._density, self._kernel = model.need_jax(), model.once(HMCKernel)
 
     def suits(self, trial: Trial) -> str | None:
         fits = trial.fits(self.method, 16)
@@ -44,18 +44,18 @@ class ShortChains(Engine):
         return "the posteriors are too far from Gaussian for importance sampling"
 
     def fit(self, job: FitJob) -> Fits:
-        pieces = []
-        for first in range(0, len(job), _WIDTH):
-            some = job.take(np.minimum(np.arange(first, first + _WIDTH), len(job) - 1))
-            z, log_densities, accepted, diverged = self.sample(some)
-            fits = summarise_chains(self.target(z), some, self.name)
-            fits.mean_log_density, fits.divergences = log_densities.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
-            fits.mixing = _mixing(z)
-            fits.ok &= fits.r_hat < 1 + tuning.R_HAT_DRAWS / self.draws
-            fits.ok &= accepted.mean(axis=2).min(axis=1) > tuning.LEAST_ACCEPTANCE
-            fits.ok &= (diverged.mean(axis=(1, 2)) <= tuning.MOST_DIVERGING) & (fits.mixing < 2)
-            pieces.append(fits[: len(job) - first])
-        return Fits.join(pieces)
+        return self._in_pieces(job, _WIDTH, self._fit_together)
+
+    def _fit_together(self, job: FitJob) -> Fits:
+        some = job.take(np.minimum(np.arange(_WIDTH), len(job) - 1))
+        z, log_densities, accepted, diverged = self.sample(some)
+        fits = summarise_chains(self.target(z), some, self.name)
+        fits.mean_log_density, fits.divergences = log_densities.mean(axis=(1, 2)), diverged.sum(axis=(1, 2))
+        fits.mixing = _mixing(z)
+        fits.ok &= fits.r_hat < 1 + tuning.R_HAT_DRAWS / self.draws
+        fits.ok &= accepted.mean(axis=2).min(axis=1) > tuning.LEAST_ACCEPTANCE
+        fits.ok &= (diverged.mean(axis=(1, 2)) <= tuning.MOST_DIVERGING) & (fits.mixing < 2)
+        return fits[: len(job)]
 
     def sample(self, job: FitJob) -> list[np.ndarray]:
         """Draws of z with their log density, acceptance and divergence, each as (data sets, 2, draws, ...)."""
@@ -71,7 +71,7 @@ class ShortChains(Engine):
             arrays, frame = jax.device_put((arrays, frame))
             kept = []
             for segment in range((self.warm_up + self.draws) // SEGMENT):
-                job.tick()
+                progress.tick()
                 taken = segment * SEGMENT + np.arange(SEGMENT)
                 rates = np.where(taken < self.warm_up, 1.5 / np.sqrt(taken + 3), 0.0)
                 positions, log_step, draws = self._kernel.advance(

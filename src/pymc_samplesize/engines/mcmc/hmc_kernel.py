@@ -42,7 +42,7 @@ def _over_tiles(z: jax.Array, log_likelihood: Any, arrays: Any, count: jax.Array
 
 class HMCKernel:
     def __init__(self, model: CompiledModel) -> None:
-        self._density = density = model.need_density()
+        self._density = density = model.need_jax()
         self.centring, self._location_scale = density.centring
         self.advance = jit(jax.vmap(self._advance, in_axes=(0, 0, 0, 0, 0, None, None, None, None)), density.live)
         self.curvature = jit(jax.vmap(self._curvature), density.live)

@@ -4,14 +4,14 @@ import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.base import Budget, Engine, Trial
 from pymc_samplesize.engines.compiled import CompiledModel
@@ -44,7 +44,10 @@ def _interruptibly(compiled: Any, **settings: Any) -> Any:
 
     sampler = nutpie.sample(compiled, blocking=False, **settings)
     try:
-        return sampler.wait()
+        while True:
+            with suppress(TimeoutError):
+                return sampler.wait(timeout=0.2)
+            progress.tick()
     except BaseException:
         sampler.cancel()
         raise
@@ -69,24 +72,24 @@ class PyMCEngine(Engine):
         return "even long batched chains mixed poorly" if trial.fits(self.method, 4).ok.sum() >= 2 else None
 
     def fit(self, job: FitJob) -> Fits:
-        fits = job.blank(self.name)
-        for i in np.flatnonzero(np.isfinite(job.start).all(axis=1)).tolist():
-            for draws, acceptance in _EFFORTS:
-                job.tick()
-                if (run := self.sample(job.data, i, job.start[i], int(job.keys[i]), draws, acceptance)) is None:
-                    break
-                z, log_density, divergences = run
-                values = self._functions.target(z)
-                fit = summarise_chains(values[None], job.take(np.array([i])), self.name)
-                fit.r_hat[0], fit.ess[0] = arviz_diagnostics(values)
-                fit.mean_log_density[0], fit.divergences[0] = log_density, divergences
-                fit.ok &= (fit.r_hat < tuning.MOST_NUTS_R_HAT) & (fit.ess > tuning.LEAST_NUTS_ESS)
-                fit.ok &= divergences <= tuning.MOST_NUTS_DIVERGING * 2 * draws
-                fits[np.array([i])] = fit
-                # Smaller steps do not cure divergences at a wall, which then come by the hundred.
-                if fit.ok[0] or divergences > draws / 2:
-                    break
-        return fits
+        return self._in_pieces(job, 1, self._fit_one)
+
+    def _fit_one(self, job: FitJob) -> Fits:
+        fit = job.blank(self.name)
+        for draws, acceptance in _EFFORTS if np.isfinite(job.start).all() else ():
+            if (run := self.sample(job.data, 0, job.start[0], int(job.keys[0]), draws, acceptance)) is None:
+                break
+            z, log_density, divergences = run
+            values = self._functions.target(z)
+            fit = summarise_chains(values[None], job, self.name)
+            fit.r_hat[0], fit.ess[0] = arviz_diagnostics(values)
+            fit.mean_log_density[0], fit.divergences[0] = log_density, divergences
+            fit.ok &= (fit.r_hat < tuning.MOST_NUTS_R_HAT) & (fit.ess > tuning.LEAST_NUTS_ESS)
+            fit.ok &= divergences <= tuning.MOST_NUTS_DIVERGING * 2 * draws
+            # Smaller steps do not cure divergences at a wall, which then come by the hundred.
+            if fit.ok[0] or divergences > draws / 2:
+                break
+        return fit
 
     def sample(
         self, data: Batch, position: int, start: np.ndarray, seed: int, draws: int, acceptance: float
@@ -131,6 +134,7 @@ class PyMCEngine(Engine):
             step.tune = True
             point, chain = model.initial_values(start), []
             for i in range(-draws // 2, draws):
+                progress.tick()
                 if i == 0:
                     step.stop_tuning()
                 point, statistics = step.step(point)

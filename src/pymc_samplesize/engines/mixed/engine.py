@@ -24,7 +24,6 @@ from pymc_samplesize.engines.mixed.sampler import (
     MixedSampler,
     Stage,
 )
-from pymc_samplesize.wording import listed
 
 _TRIED = 32
 
@@ -46,10 +45,7 @@ class MixedEngine(Engine):
         return self._fit(job, self.model.once(Integral), self.stages)
 
     def _fit(self, job: FitJob, integral: Integral, stages: Sequence[Stage]) -> Fits:
-        if left := set(self.model.functions.latent.effects) - set(integral.model.names):
-            raise NotDifferentiable(f"{listed(sorted(left))} cannot be integrated out")
-        if len(integral.model.hyper_at) > tuning.MOST_HYPERPARAMETERS:
-            raise NotDifferentiable(f"more than {tuning.MOST_HYPERPARAMETERS} parameters cannot be integrated out")
+        integral.refuse_if_partial()
         fits = job.blank(self.name)
         for at, marginal in integral.marginals(job.data, job.start):
             fits[at] = MixedSampler(job.take(at), marginal).fit(stages)

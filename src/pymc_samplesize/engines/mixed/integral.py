@@ -17,10 +17,11 @@ from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.mixed.layout import Layout
 from pymc_samplesize.engines.mixed.marginal import Marginal
 from pymc_samplesize.errors import reraise_if_ours
-from pymc_samplesize.model.graph.linear_form import without_checks
 from pymc_samplesize.model.graph.polynomial import TooDense
 from pymc_samplesize.model.graph.to_numpy import Formula
+from pymc_samplesize.model.graph.tools import without_checks
 from pymc_samplesize.model.read.mixed import MixedModel, NotMixed
+from pymc_samplesize.wording import listed
 
 
 class Integral:
@@ -55,6 +56,13 @@ class Integral:
                 self._obstacle = f"its likelihood could not be taken apart ({error!r})"
             if self._obstacle:
                 raise NotDifferentiable(self._obstacle)
+
+    def refuse_if_partial(self) -> None:
+        """What is left must be few enough, and smooth enough, to be sampled by importance."""
+        if left := set(self._functions.latent.effects) - set(self.model.names):
+            raise NotDifferentiable(f"{listed(sorted(left))} cannot be integrated out")
+        if len(self.model.hyper_at) > tuning.MOST_HYPERPARAMETERS:
+            raise NotDifferentiable(f"more than {tuning.MOST_HYPERPARAMETERS} parameters cannot be integrated out")
 
     def marginals(
         self, data: Batch, start: np.ndarray, tolerance: float = tuning.NEWTON_REMAINDER

@@ -17,6 +17,7 @@ from pymc_samplesize.engines.mixed.taylor import Taylor, dot
 
 _MOST_STEPS = 40
 _MOST_HALVINGS = 8
+_CANDIDATES = 16
 
 
 @dataclass
@@ -145,6 +146,21 @@ class Lanes:
         found = self._result(factor, factor.peak + shift, correction)
         found.tilt, found.by_unit = tilt, by_unit[:-1].T
         return found
+
+    def drawn(self, expansions: list[Taylor], border: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The unknowns by place. Each unit takes one of several Gaussian draws, with a chance that corrects them."""
+        factor, pattern = self._factor(expansions), self._layout.pattern
+        centre = factor.mode_given(factor.peak + factor.whitened(self._tilt[:, None])[:, 0] + border)
+        chosen, best = centre.copy(), np.full((pattern.units, len(border)), -np.inf)
+        for _ in range(_CANDIDATES if expansions else 1):
+            x, score = centre.copy(), rng.gumbel(size=best.shape)
+            x[: pattern.inner] += factor.inner_offsets(rng.normal(size=(pattern.inner, len(border))))
+            for rows, density, expansion in zip(self._curved, self._densities, expansions, strict=True):
+                predictors = rows.at(x, self.monomials)
+                score += (rows.by_unit @ (density(predictors, 0)[0] - expansion.about(predictors)[0]))[:-1]
+            is_better = (score > best)[pattern.unit]
+            chosen[: pattern.inner][is_better], best = x[: pattern.inner][is_better], np.fmax(score, best)
+        return chosen
 
     def unit_log_likelihoods(self, expansions: list[Taylor], rule: Rule) -> np.ndarray:
         """Of each unit, with its latent values integrated out, as (units, lanes). There must be no border."""

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.mixed.lanes import Integrated, Lanes
 from pymc_samplesize.engines.mixed.layout import Layout
@@ -68,6 +68,7 @@ class Marginal:
         points, owners = points.reshape(shape[0] * shape[1], -1), np.repeat(datasets, shape[1])
         tilt = self.tilt[owners] if tilt is None else tilt.reshape(len(owners), -1)
         for at in self._passes(len(owners)):
+            progress.tick()
             lanes = Lanes(self._data, points[at], owners[at], tilt[at])
             if self.is_gaussian:
                 pieces.append(lanes.exactly())
@@ -82,6 +83,22 @@ class Marginal:
                 home.put(owners[at[usable]], expansion.take(np.flatnonzero(usable)))
         joined = (np.concatenate([getattr(x, f.name) for x in pieces]) for f in fields(Integrated))
         return Integrated(*(x.reshape(*shape, *x.shape[1:]) for x in joined))
+
+    def completed(
+        self, points: np.ndarray, draws: np.ndarray | None, tilt: np.ndarray | None, *, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Whole values of z for the first data set, from its hyperparameters and any ``draws`` of the border."""
+        model, owners = self.layout.model, np.zeros(len(points), int)
+        z = np.empty((len(points), self._start.shape[1]))
+        z[:, model.hyper_at] = points
+        tilt = self.tilt[owners] if tilt is None else tilt
+        draws = rng.normal(size=tilt.shape) if draws is None else draws
+        for at in self._passes(len(points)):
+            progress.tick()
+            lanes = Lanes(self._data, points[at], owners[at], tilt[at])
+            expansions = [] if self.is_gaussian else lanes.at_modes([each.take(owners[at]) for each in self._home])
+            z[at[:, None], model.latent_at] = lanes.drawn(expansions, draws[at], rng)[self.layout.pattern.place[1:]].T
+        return z
 
     def log_likelihood(self, points: np.ndarray, datasets: np.ndarray, level: int) -> np.ndarray:
         """The log density without the hyperparameters' prior."""

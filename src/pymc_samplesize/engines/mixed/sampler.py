@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from pymc_samplesize import tuning
 from pymc_samplesize.engines.fits import FitJob, Fits
-from pymc_samplesize.engines.importance.points import heavy_tailed, normalised, standard_points
+from pymc_samplesize.engines.importance.points import heavy_tailed, normalised, resampled, standard_points
 from pymc_samplesize.engines.importance.sampler import NAME
 from pymc_samplesize.engines.mixed import summary
 from pymc_samplesize.engines.mixed.lanes import Integrated
@@ -54,8 +54,29 @@ DEEP = (Stage(4096, 200, 0.7, far=True), *_RESCUE[1:], _RESCUE[-1])
 # A mixture of Normals is smooth enough for half the points to do.
 THOROUGH_IF_LINEAR = (Stage(256, 40, 0.7, far=True), *THOROUGH[1:])
 MORE_POINTS = (Stage(128, 24), *THOROUGH)
+_FOR_DRAWS = (Stage(2048, 400, far=True), *[Stage(4096, 400, far=True, refitted=True)] * 2)
 QUICK = (Stage(32, 8), *MORE_POINTS)
 LEAN = (Stage(16, 5, careful=False), Stage(64, 16), *THOROUGH)
+
+
+@dataclass
+class _Sample:
+    """Hyperparameters as (data sets, points, size), with ``weights`` toward the posterior.
+
+    ``smooth`` and ``control`` weigh them, without and with the border's ``draws``, toward its Gaussian stand-in.
+    """
+
+    points: np.ndarray
+    weights: np.ndarray
+    smooth: np.ndarray
+    control: np.ndarray
+    found: Integrated
+    drawn: np.ndarray | None
+    draws: np.ndarray | None
+    tilt: np.ndarray | None
+    ess: np.ndarray
+    log_evidence: np.ndarray
+    is_usable: np.ndarray
 
 
 class MixedSampler:
@@ -76,7 +97,6 @@ class MixedSampler:
     def _integrated(self, points: np.ndarray, at: np.ndarray, levels: np.ndarray, **arrays: np.ndarray) -> Integrated:
         pieces = []
         for level in np.unique(levels):
-            self._job.tick()
             mine = levels == level
             pieces.append(self._marginal(points[mine], at[mine], level, **{k: x[mine] for k, x in arrays.items()}))
         back = np.argsort(np.argsort(levels, kind="stable"))
@@ -151,7 +171,21 @@ class MixedSampler:
         fits.roughness = np.nan_to_num(first, nan=np.inf)
         return fits
 
-    def _sample(self, at: np.ndarray, stage: Stage, stream: int) -> Fits:
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Of z, for the first data set. None unless the weights are even enough."""
+        at = self._locate(turn=True)[:1]
+        for number, stage in enumerate(_FOR_DRAWS if len(at) else ()):
+            sample = self._weighted(at, stage, number)
+            if sample.is_usable[0] and 1 / (sample.weights[0] ** 2).sum() >= stage.least:
+                chosen = resampled(sample.weights[0], count, rng)
+                borders = (None if x is None else x[0, chosen] for x in (sample.draws, sample.tilt))
+                return self._marginal.completed(sample.points[0, chosen], *borders, rng=rng)
+            if sample.ess[0] < stage.least / 50 and number:
+                break
+            self._refit(at, sample.points, sample.weights)
+        return None
+
+    def _weighted(self, at: np.ndarray, stage: Stage, stream: int) -> _Sample:
         job, frames, size = self._job.take(at), self.frames[at], self._size
         knots, is_exact = FAR_KNOTS if stage.far else NEAR_KNOTS, self._marginal.is_gaussian
         least = (self.level[at] - 1).clip(0) if stage.careful else np.where(self._is_skewed[at], 0, LAPLACE)
@@ -169,14 +203,15 @@ class MixedSampler:
         points, levels = frames.at(standard), (self.level[at] + stage.far).clip(max=LEVELS - 1)
         thinning = np.zeros_like(log_proposal)
         if is_exact:
-            found, drawn = self._integrated(points, at, levels), None
+            found, drawn, draws, tilt = self._integrated(points, at, levels), None, None, None
             expected = found.log_density
         else:
             draws = normal[..., size + 1 :]
             if 0 < self._border <= _SMALL_BORDER:
                 draws, log_density = heavy_tailed(draws)
                 thinning = -(draws**2).sum(axis=2) / 2 - log_density
-            found, drawn = self._with_draws(points, at, levels, draws, axes, standard, stage)
+            tilt = Profiles(knots, axes.tilt)(standard.clip(-3, 3))
+            found, drawn, draws = self._with_draws(points, at, levels, draws, axes, tilt, stage)
             expected = found.laplace + Profiles(knots, axes.log_density - axes.laplace)(standard.clip(-3, 3))
         is_finite = np.isfinite(found.log_density + found.mean.sum(axis=2) + found.loads.sum(axis=(2, 3)))
         # A point that could not be evaluated counts as having no weight, which must be what the profiles say too.
@@ -185,24 +220,33 @@ class MixedSampler:
             normalised(np.where(is_finite, x - log_proposal, -1e300))
             for x in (found.log_density + thinning, found.log_density, expected, expected + thinning)
         )
-        ess = 1 / (even**2).sum(axis=1)
+        is_usable = ~is_lost & np.isfinite(axes.log_density[:, 0])
+        if not stage.far:
+            # The outer knots must lie beyond the mode.
+            highest = np.fmax(profiles.changes, -np.inf).argmax(axis=2)
+            is_usable &= ((highest > 0) & (highest < len(knots) - 1)).all(axis=1)
+        ess, evidence = 1 / (even**2).sum(axis=1), total + frames.log_volume
+        return _Sample(points, weights, smooth, control, found, drawn, draws, tilt, ess, evidence, is_usable)
+
+    def _sample(self, at: np.ndarray, stage: Stage, stream: int) -> Fits:
+        job, sample = self._job.take(at), self._weighted(at, stage, stream)
+        points, weights, found, ess = sample.points, sample.weights, sample.found, sample.ess
         if found.mean.size:
             mean, loads = (np.nan_to_num(x, posinf=0, neginf=0) for x in (found.mean, found.loads))
-            mixture = summary.Mixture(points, smooth, mean, loads @ loads.mT, drawn, weights - control)
+            mixture = summary.Mixture(
+                points, sample.smooth, mean, loads @ loads.mT, sample.drawn, weights - sample.control
+            )
             is_linear = self._model.target[1] is None
             fits = summary.of_linear(job, mixture) if is_linear else summary.of_formula(job, mixture, self._target)
         else:
             fits = summary.of_draws(job, self._target(points, found.mean), weights, ess)
-        fits.ess, fits.log_evidence = ess, total + frames.log_volume
+        fits.ess, fits.log_evidence = ess, sample.log_evidence
         fits.roughness = np.sqrt((stage.points / fits.ess - 1).clip(0))
         fits.ok = np.isfinite(fits.variance + fits.mean).all(axis=1) & (fits.variance >= 0).all(axis=1)
-        fits.ok &= (fits.ess >= stage.least) & ~is_lost & np.isfinite(axes.log_density[:, 0])
+        fits.ok &= (fits.ess >= stage.least) & sample.is_usable
         if stage.far:
             self._refit(at[~fits.ok], points[~fits.ok], weights[~fits.ok])
         else:
-            # The outer knots must lie beyond the mode.
-            highest = np.fmax(profiles.changes, -np.inf).argmax(axis=2)
-            fits.ok &= ((highest > 0) & (highest < len(knots) - 1)).all(axis=1)
             fits.ok &= (fits.noise <= (tuning.MOST_MIXED_NOISE * fits.variance) ** 2).all(axis=1)
         return fits
 
@@ -221,11 +265,13 @@ class MixedSampler:
         levels: np.ndarray,
         normal: np.ndarray,
         axes: Integrated,
-        standard: np.ndarray,
+        tilt: np.ndarray,
         stage: Stage,
-    ) -> tuple[Integrated, np.ndarray]:
-        """With the border drawn once at each point. Also gives the target's predictors at those draws."""
-        tilt = Profiles(FAR_KNOTS if stage.far else NEAR_KNOTS, axes.tilt)(standard.clip(-3, 3))
+    ) -> tuple[Integrated, np.ndarray, np.ndarray]:
+        """With the border drawn once at each point.
+
+        Also gives the target's predictors at those draws, and the draws.
+        """
         stretch = np.tile(np.eye(self._border), (len(at), 1, 1))
         if self._border and (wide := self._is_skewed[at] | stage.careful).any():
             stretch[wide] = self._stretch(at[wide], levels[wide] * stage.careful, axes.loads[wide, 0])
@@ -234,7 +280,7 @@ class MixedSampler:
         found.log_density += ((normal**2).sum(axis=2) - (draws**2).sum(axis=2)) / 2
         drawn = found.mean + (found.loads @ draws[..., None])[..., 0]
         found.loads = found.loads @ stretch[:, None]
-        return found, np.nan_to_num(drawn, posinf=0, neginf=0)
+        return found, np.nan_to_num(drawn, posinf=0, neginf=0), draws
 
     def _stretch(self, at: np.ndarray, levels: np.ndarray, loads: np.ndarray) -> np.ndarray:
         """Integrating the units out widens the border's posterior. That is measured along the target, and across it."""

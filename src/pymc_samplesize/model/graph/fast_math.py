@@ -1,12 +1,14 @@
 """Special functions that JAX computes slowly on a CPU, or lacks, in terms of exp and log."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 _SHIFT = 8
 _STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
@@ -123,3 +125,33 @@ def power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     is_zero = base == 0
     at_zero = jnp.where(exponent > 0, 0.0, jnp.where(exponent == 0, 1.0, jnp.inf))
     return jnp.where(is_zero, at_zero, jnp.exp(exponent * jnp.log(jnp.where(is_zero, 1.0, base))))
+
+
+def _with_differences(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """For a function whose shape arguments, all but the last, JAX cannot differentiate twice.
+
+    Derivatives only place the points of a fit, and the weights use the function itself.
+    """
+
+    @jax.custom_jvp
+    def smooth(*given: jax.Array) -> jax.Array:
+        return function(*given)
+
+    @partial(smooth.defjvp, symbolic_zeros=True)
+    def _(given: tuple, tangents: tuple) -> tuple:
+        value = smooth(*given)
+        total = jnp.zeros_like(value)
+        for i, (x, tangent) in enumerate(zip(given, tangents, strict=True)):
+            if not isinstance(tangent, SymbolicZero):
+                room = x * (1 - x) if function is jax.scipy.special.betainc and i == 2 else x
+                step = jax.lax.stop_gradient(1e-4 * room)
+                up, down = (smooth(*given[:i], x + move, *given[i + 1 :]) for move in (step, -step))
+                total += tangent * jnp.nan_to_num((up - down) / (2 * step))
+        return value, total
+
+    return lambda *given: smooth(*(jnp.asarray(x, float) for x in given))
+
+
+betainc = _with_differences(jax.scipy.special.betainc)
+gammainc = _with_differences(jax.scipy.special.gammainc)
+gammaincc = _with_differences(jax.scipy.special.gammaincc)

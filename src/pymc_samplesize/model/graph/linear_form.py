@@ -7,37 +7,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.logprob.abstract import MeasurableOp
-from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Split
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg import solve_triangular
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
-from pytensor.tensor.shape import Shape, Shape_i
 
 from pymc_samplesize.model.graph.expansion import MOVES, Kinds
 from pymc_samplesize.model.graph.to_numpy import fold
-from pymc_samplesize.model.graph.tools import applies, rebuild, shape_of
-
-
-def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
-    """Also with shapes as constants, and with no inner graphs but those of distributions."""
-
-    def unwrap(node: Apply, new: list[Variable]) -> Sequence[Variable] | None:
-        if isinstance(node.op, OpFromGraph) and not isinstance(node.op, MeasurableOp):
-            return rebuild(node.op.inner_outputs, dict(zip(node.op.inner_inputs, new, strict=True)), unwrap)
-        if isinstance(node.op, Shape | Shape_i):
-            shape = np.array(shape_of(new[0]), dtype="int64")
-            return [pt.constant(shape if isinstance(node.op, Shape) else shape[node.op.i])]
-        if isinstance(node.op, CheckAndRaise):
-            return new[:1]
-        return None
-
-    return rebuild(outputs, {}, unwrap)
+from pymc_samplesize.model.graph.tools import applies, rebuild, shape_of, without_checks
 
 
 def in_simple_operations(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Variable]:

@@ -21,6 +21,11 @@ _FAST: dict[type, Callable[..., Any]] = {
     ps.math.GammaLn: fast_math.gammaln,
     ps.Pow: fast_math.power,
 }
+_FREE_SHAPE: dict[type, Callable[..., Any]] = {
+    ps.math.BetaInc: fast_math.betainc,
+    ps.math.GammaInc: fast_math.gammainc,
+    ps.math.GammaIncC: fast_math.gammaincc,
+}
 
 
 def simplified(outputs: Sequence[Variable]) -> list[Variable]:
@@ -29,9 +34,18 @@ def simplified(outputs: Sequence[Variable]) -> list[Variable]:
             return [pt.constant(np.ones(node.outputs[0].type.shape, bool))]
         if applies(node, ps.math.Log1mexp) and (undone := _complement(inputs[0])) is not None:
             return [undone]
+        # A count's chance of 0, which hurdles and most truncations need, comes as an incomplete beta or gamma function.
+        if applies(node, ps.math.BetaInc) and _is_one(inputs[1]):
+            return [inputs[2] ** inputs[0] * inputs[1]]
+        if applies(node, ps.math.GammaIncC) and _is_one(inputs[0]):
+            return [pt.exp(-inputs[1]) * inputs[0]]
         return None
 
     return rebuild(outputs, {}, remake)
+
+
+def _is_one(x: Variable) -> bool:
+    return is_array(x) and bool((x.data == 1).all())
 
 
 def _always_holds(node: Apply) -> bool:
@@ -65,6 +79,8 @@ def with_fast_math(z: Variable, outputs: Sequence[Variable]) -> list[Variable]:
 
     def remake(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
         function = _FAST.get(type(node.op.scalar_op)) if isinstance(node.op, Elemwise) else None
+        if isinstance(node.op, Elemwise) and of_parameters.intersection(node.inputs[:-1]):
+            function = _FREE_SHAPE.get(type(node.op.scalar_op), function)
         # An exponent from the data can be a whole number, to which a negative base has a power.
         if function is fast_math.power and node.inputs[1] not in of_parameters:
             return None

@@ -27,6 +27,8 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from pymc_samplesize import progress
+from pymc_samplesize.model.graph.batched import InBatches, stand_in
 from pymc_samplesize.model.graph.tools import Call, among, compiling, flatten, is_array, rebuild
 
 PYTHON = Mode(linker="py", optimizer=None)
@@ -71,6 +73,8 @@ def _with_ufuncs(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
     if isinstance(node.op, Elemwise) and (ufunc := _UFUNCS.get(type(node.op.scalar_op))):
         return [Call(ufunc, node.outputs[0].type)(*inputs)]
     if isinstance(node.op, Blockwise) and node.op.batch_ndim(node) == 1:
+        if isinstance(node.op.core_op, InBatches):
+            return InBatches(node.op.core_op.function, [x.type for x in node.outputs], True).make_node(*inputs).outputs
         if _is_take(node.op.core_op, inputs):
             return [Call(_take_in_each, node.outputs[0].type)(*inputs)]
         if isinstance(node.op.core_op, Join) and hasattr(node.op.core_op, "axis"):
@@ -94,11 +98,15 @@ def _join_in_each(axis: int, *arrays: np.ndarray) -> np.ndarray:
     return np.concatenate([np.broadcast_to(x, (size, *x.shape[1:])) for x in arrays], axis=axis + (axis >= 0))
 
 
+def _opened(outputs: Sequence[Variable]) -> list[Variable]:
+    return flatten(outputs, partial(stand_in, BatchFormula))
+
+
 class Formula:
     """A graph as a function of arrays. Each random stream in it is seeded afresh from ``rng``."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        outputs = rebuild(flatten(outputs), {}, _with_ufuncs)
+        outputs = rebuild(_opened(outputs), {}, _with_ufuncs)
         roots = [v for v in ancestors(outputs) if v.owner is None and isinstance(v.type, RandomType)]
         streams = {root: root.type() for root in roots}
         self._streams = len(streams)
@@ -122,6 +130,7 @@ class Formula:
             return self._compile()
 
     def __call__(self, *arrays: Any, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        progress.tick()
         seeds = rng.integers(2**62, size=self._streams) if rng else ()
         typed = (np.asarray(array, dtype) for array, dtype in zip(arrays, self._dtypes, strict=True))
         # A PyTensor function holds its working arrays, so each busy thread needs its own.
@@ -138,7 +147,7 @@ class BatchFormula:
     """A graph mapped over a leading axis that all inputs share, with independent randomness along it."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        outputs = flatten(outputs)
+        outputs = _opened(outputs)
         used = among(inputs, outputs)
         self._used = [i for i, variable in enumerate(inputs) if variable in used]
         self.vectorised = not any(_draws_one_at_a_time(node) for node in toposort(outputs))

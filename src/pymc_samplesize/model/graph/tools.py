@@ -11,13 +11,16 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
 from pymc.pytensorf import constant_fold
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorType
 from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -63,10 +66,15 @@ def _applied_to(node: Apply, inputs: list[Variable]) -> list[Variable]:
     return op.make_node(*inputs).outputs
 
 
-def flatten(outputs: Sequence[Variable]) -> list[Variable]:
-    """Open every inner graph, turn the shapes that are known into constants, and compute in 64 bits."""
+def flatten(outputs: Sequence[Variable], first: Remake | None = None) -> list[Variable]:
+    """Open every inner graph, turn the shapes that are known into constants, and compute in 64 bits.
+
+    ``first`` may remake a node before it is opened.
+    """
 
     def remake(node: Apply, inputs: list[Variable]) -> Sequence[Variable] | None:
+        if first and (made := first(node, inputs)):
+            return made
         if isinstance(node.op, OpFromGraph):
             inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
             return rebuild(node.op.inner_outputs, inner, remake)
@@ -181,6 +189,13 @@ def live_in(outputs: Sequence[Variable]) -> list[Variable]:
     return list(filter(is_live, ancestors(outputs)))
 
 
+def is_black_box(node: Apply) -> bool:
+    """Whether a node runs the user's own Python on arrays."""
+    is_foreign = type(node.op).__module__.partition(".")[0] not in ("pytensor", "pymc", "pymc_samplesize")
+    is_plain = not isinstance(node.op, HasInnerGraph) and all(isinstance(x.type, TensorType) for x in node.inputs)
+    return (is_foreign or isinstance(node.op, FromFunctionOp)) and is_plain
+
+
 def is_array(variable: Variable) -> bool:
     return isinstance(variable, Constant) and isinstance(variable.type, TensorType)
 
@@ -202,3 +217,19 @@ class Call(Op):
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: list[list[Any]]) -> None:
         outputs[0][0] = np.asarray(self.function(*inputs), dtype=self.result_type.dtype)
+
+
+def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
+    """Also with shapes as constants, and with no inner graphs but those of distributions."""
+
+    def unwrap(node: Apply, new: list[Variable]) -> Sequence[Variable] | None:
+        if isinstance(node.op, OpFromGraph) and not isinstance(node.op, MeasurableOp):
+            return rebuild(node.op.inner_outputs, dict(zip(node.op.inner_inputs, new, strict=True)), unwrap)
+        if isinstance(node.op, Shape | Shape_i):
+            shape = np.array(shape_of(new[0]), dtype="int64")
+            return [pt.constant(shape if isinstance(node.op, Shape) else shape[node.op.i])]
+        if isinstance(node.op, CheckAndRaise):
+            return new[:1]
+        return None
+
+    return rebuild(outputs, {}, unwrap)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize import tuning
 from pymc_samplesize.data.arms import Dropout, in_arms
@@ -31,9 +32,11 @@ from pymc_samplesize.model.read.observed import (
     refuse_unexplained,
     trials_of,
 )
+from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Parameters
-from pymc_samplesize.model.read.targets import Target, TargetSpec
-from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
+from pymc_samplesize.model.read.targets import Target, TargetSpec, kept_variables
+from pymc_samplesize.model.read.terms import TILE, LikelihoodTerm, RowsNotSeparable, row_term, whole_term
+from pymc_samplesize.model.read.unseen import NotSummable, summable, unseen_in_words
 from pymc_samplesize.sizes import Point, Ray
 
 _MOST_COUPLED_ROWS = 20_000
@@ -58,6 +61,8 @@ class FunctionGrowth:
         The rows of each observed variable that a pilot has already given.
     in_hand, fixed : sequence of str
         ``Design``'s ``collected`` and ``fixed``. The second is None where nothing can fail to grow unnoticed.
+    kept : sequence of str
+        Variables that are given true values, and so must not be summed out.
     """
 
     proportional = is_steady = False
@@ -80,11 +85,12 @@ class FunctionGrowth:
         as_observed: bool = False,
         in_hand: Sequence[str] = (),
         fixed: Sequence[str] | None = None,
+        kept: Sequence[str] = (),
     ) -> None:
         self._build, self._target, self._coords, self._unit = build, target, coords, unit
         self._named_like, self._as_observed, self._collected = named_like, as_observed, collected or {}
         self._arms, self._dropout, self._visits = arms, Dropout(dropout), visits
-        self._subjects = subjects
+        self._subjects, self._kept, self._can_sum = subjects, kept, True
         self._known_functions: list[ModelFunctions] = []
         self._models, self._has_settled = lru_cache(maxsize=12)(self._read), cache(self._settles)
         self.notes: list[str] = []
@@ -94,6 +100,9 @@ class FunctionGrowth:
         self._in_hand, self._largest = in_hand, tuning.LARGEST_BUILT
         self.in_words = "; ".join(["the model function builds each study", *loss_in_words(dropout)])
         self._follow(ray)
+        self.in_words = "; ".join(
+            [self.in_words, *unseen_in_words([x for s in self.first.terms for x in s.term.observed])]
+        )
         if fixed is not None:
             self._check_roles(self._frozen.observed_named(fixed, "fixed"))
 
@@ -101,7 +110,7 @@ class FunctionGrowth:
         first, frozen = self.first, self._frozen
         if len(first.terms) > 1 or fixed:
             later = self._built(2 * first.n).terms
-            held = [name for a, b in zip(first.terms, later, strict=False) if _is_same(a, b) for name in a.term.names]
+            held = [name for a, b in zip(first.terms, later, strict=False) if _is_same(a, b) for name in a.term.visible]
             refuse_unexplained(held, fixed)
         self.in_words = "; ".join([self.in_words, *roles_in_words(frozen, fixed)])
 
@@ -155,7 +164,7 @@ class FunctionGrowth:
             SizedTerm(sized.term, sized.source, round(sized.rows * scale))
             for sized, scale in zip(largest.terms, scales, strict=True)
         ]
-        grown = {name: sized.rows for sized in terms if not sized.term.whole for name in sized.term.names}
+        grown = {name: sized.rows for sized in terms if not sized.term.whole for name in sized.term.visible}
         return SizedModel(n, largest.functions, terms, {**largest.sizes, **grown})
 
     def _refuse_if_too_large(self, n: int) -> None:
@@ -172,10 +181,28 @@ class FunctionGrowth:
         parameters = at_n(lambda model: model.functions.parameters.size)
         refuse_too_many(parameters, f"At n = {n:,} the model would have")
         has_groups = parameters > small.functions.parameters.size
-        if at_n(partial(_coupled_values, has_groups=has_groups)) > _MOST_COUPLED_ROWS:
-            raise SizeRefused(f"At n = {n:,} the model would have more than {_MOST_COUPLED_ROWS:,} dependent rows.")
+        most = _MOST_COUPLED_ROWS if _has_dense_algebra(small) else tuning.MOST_GROUPED_ROWS
+        if at_n(partial(_coupled_values, has_groups=has_groups)) > most:
+            raise SizeRefused(f"At n = {n:,} the model would have more than {most:,} dependent rows.")
         if has_groups and at_n(lambda model: sum(model.sizes.values())) > tuning.MOST_GROUPED_ROWS:
             raise SizeRefused(f"At n = {n:,} the groups would have more than {tuning.MOST_GROUPED_ROWS:,} rows in all.")
+
+    def _terms(self, model: pm.Model) -> tuple[FrozenModel, Parameters, list[LikelihoodTerm]]:
+        summed = summable(model, kept_variables(model, self._target, self._kept)) if self._can_sum else []
+        frozen = FrozenModel(model, collected=self._in_hand, summed=summed)
+        check_model(frozen)
+        parameters = Parameters(frozen)
+        observed, _ = read_observed(frozen, as_written=self._as_observed)
+        for each in () if self._as_observed else observed:
+            refuse_bounds_from_outcomes(each)
+        proven = [term for functions in self._known_functions for term in functions.terms if not term.whole]
+        try:
+            return frozen, parameters, [_term(parameters, group, proven) for group in linked(observed)]
+        except NotSummable:
+            if not summed:
+                raise
+        self._can_sum = False
+        return self._terms(model)
 
     def _read(self, point: tuple[tuple[str, int], ...]) -> SizedModel:
         try:
@@ -188,14 +215,8 @@ class FunctionGrowth:
             raise SizeRefused(f"The model function failed at {where}: {error!r}") from error
         if not isinstance(model, pm.Model):
             raise TypeError(f"The model function must return a pm.Model, not {type(model).__name__}.")
-        self._frozen = frozen = FrozenModel(model, collected=self._in_hand)
-        check_model(frozen)
-        parameters = Parameters(frozen)
-        observed, _ = read_observed(frozen, as_written=self._as_observed)
-        for each in () if self._as_observed else observed:
-            refuse_bounds_from_outcomes(each)
-        proven = [term for functions in self._known_functions for term in functions.terms if not term.whole]
-        terms = [_term(parameters, group, proven) for group in linked(observed)]
+        frozen, parameters, terms = self._terms(model)
+        self._frozen, observed = frozen, [each for term in terms for each in term.observed if not each.is_latent]
         functions = ModelFunctions(parameters, Target(frozen, parameters, self._target, self._coords), terms)
         if self._named_like:
             functions.target.labels, functions.target.name = self._named_like.labels, self._named_like.name
@@ -272,6 +293,16 @@ def _is_same(first: SizedTerm, second: SizedTerm) -> bool:
 
 def _columns(sized: SizedTerm) -> list[np.ndarray]:
     return [x[0] for x in sized.source.rows(sized.rows, np.zeros(1, int), np.random.default_rng(0))]
+
+
+def _has_dense_algebra(model: SizedModel) -> bool:
+    """Whether a whole term holds a matrix of rows by rows, as a Gaussian process does."""
+    whole = [sized.term for sized in model.terms if sized.term.whole]
+    return any(
+        sum(2 * (length or 0) >= term.values_per_row for length in getattr(x.type, "shape", ())) > 1
+        for term in whole
+        for x in ancestors([term.written])
+    )
 
 
 def _coupled_values(model: SizedModel, has_groups: bool) -> int:

@@ -2,37 +2,35 @@
 
 import itertools
 import warnings
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.data.attrition import visit_numbers
 from pymc_samplesize.data.nesting import Axis, Copies
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
-from pymc_samplesize.model.graph.to_numpy import Formula, fold
+from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import is_array
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
 from pymc_samplesize.model.grow.group_copies import GroupCopier
 from pymc_samplesize.model.grow.options import GrowthOptions
+from pymc_samplesize.model.grow.template import Known, Template
 from pymc_samplesize.model.grow.visits import in_long_form, times_of
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
 from pymc_samplesize.model.read.groupings import Groupings
 from pymc_samplesize.model.read.latent import LatentStructure
 from pymc_samplesize.model.read.observed import read_observed
+from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target
 from pymc_samplesize.sizes import GROUP_SIZE, Point
 from pymc_samplesize.wording import listed
-
-TARGET = "the target"
 
 
 def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> dict[str, int]:
@@ -47,7 +45,7 @@ def local_axes(frozen: FrozenModel, latent: LatentStructure, grow: object) -> di
     return latent.along(grow)
 
 
-class GroupBuilder:
+class GroupBuilder(Template):
     """Builds the model with any numbers of groups, once it has shown that it can rebuild the template.
 
     ``factors`` gives, by name, the variables along each grouping that grows. One that is nested in the first does not
@@ -69,10 +67,7 @@ class GroupBuilder:
         factors: Mapping[str, Mapping[str, int]],
         options: GrowthOptions,
     ) -> None:
-        self._frozen, self._parameters, self._target = frozen, parameters, target.elements
-        self._observed, _ = read_observed(frozen)
-        self._priors = dict(zip(parameters.names, fold(list(parameters.priors.values()))[0], strict=True))
-        self._potentials = fold([frozen.factor(x) for x in frozen.potentials])[0]
+        super().__init__(frozen, parameters, target)
         lengths = {name: next(parameters.shapes[x][at] for x, at in local.items()) for name, local in factors.items()}
         columns = self._to_long_form(next(iter(lengths.values()))) if isinstance(options.dropout, Attrition) else None
         graphs = [*(each.rv for each in self._observed), *self._priors.values(), self._target]
@@ -87,6 +82,7 @@ class GroupBuilder:
             )
         grown = [*(each.rv for each in self._observed), *(self._priors[name] for name in self.local), self._target]
         constants = {x: groupings.along(x.data.shape, x) for x in value_constants(grown)}
+        constants |= {x.weights: groupings.along(x.values.shape, x.rv) for x in self._observed if x.weights is not None}
         self._constants = {x: axes for x, axes in constants.items() if axes}
         self._copier = GroupCopier(groupings, self._constants, options.after_pilot)
         self._copies = lru_cache(maxsize=2)(self._study)
@@ -195,45 +191,27 @@ class GroupBuilder:
         def lengths(own: Mapping[int, Axis]) -> dict[int, int]:
             return {axis.length: len(copies.entries(axis)) for axis in (*reversed(groupings.axes), *own.values())}
 
-        graphs = [*self._priors.values(), *(each.rv for each in self._observed)]
-        streams = {
-            x: pt.random.shared_rng(seed=0)
-            for x in ancestors(graphs)
-            if x.owner is None and isinstance(x.type, RandomType)
-        }
-        known = dict(streams)
-        with pm.Model(model=None) as model:
-            for name, prior in self._priors.items():
-                if axes := groupings.variables.get(name, {}):
-                    # A multivariate prior, such as ZeroSumNormal, holds its length as a parameter.
-                    counts = {
-                        x: pt.constant([len(copies.entries(axis))], dtype="int64")
-                        for x, axis in itertools.product(prior.owner.inputs, axes.values())
-                        if is_array(x)
-                        and x.dtype.startswith("int")
-                        and prior.owner.op.ndim_supp
-                        and x.data.tolist() == [axis.length]
-                    }
-                    [rv] = resize([prior], new | known | counts, lengths(axes), tuple(axes))
-                else:
-                    [rv] = resize([prior], known, {})
-                transform = self._frozen.model.rvs_to_transforms[self._frozen.model[name]]
-                is_custom = name in self._parameters.custom_transforms or transform is None
-                options = {"default_transform": transform} if is_custom else {}
-                known[self._parameters.theta[name]] = model.register_rv(rv, name, **options)
-            for each in self._observed:
-                axes = groupings.along(each.values.shape, each.rv)
-                [rv] = (
-                    resize([each.rv], new | known, lengths(axes), tuple(axes)) if axes else resize([each.rv], known, {})
-                )
-                known[each.stand_in] = model.register_rv(rv, each.name, observed=self._taken(each.values, copies, axes))
-            for potential, graph in zip(self._frozen.potentials, self._potentials, strict=True):
-                pm.Potential(
-                    potential.name,
-                    resize([graph], known, {} if potential in self._frozen.collected else lengths({}))[0],
-                )
-            pm.Deterministic(TARGET, resize([self._target], new | known, lengths({}))[0])
-        return model
+        def prior(name: str, known: Known) -> Variable:
+            rv, axes = self._priors[name], groupings.variables.get(name, {})
+            if not axes:
+                return resize([rv], known, {})[0]
+            # A multivariate prior, such as ZeroSumNormal, holds its length as a parameter.
+            counts = {
+                x: pt.constant([len(copies.entries(axis))], dtype="int64")
+                for x, axis in itertools.product(rv.owner.inputs, axes.values())
+                if is_array(x)
+                and x.dtype.startswith("int")
+                and rv.owner.op.ndim_supp
+                and x.data.tolist() == [axis.length]
+            }
+            return resize([rv], new | known | counts, lengths(axes), tuple(axes))[0]
+
+        def outcome(each: Observed, known: Known) -> tuple[Variable, Callable[[np.ndarray], np.ndarray]]:
+            axes = groupings.along(each.values.shape, each.rv)
+            [rv] = resize([each.rv], new | known, lengths(axes), tuple(axes)) if axes else resize([each.rv], known, {})
+            return rv, partial(self._taken, copies=copies, axes=axes)
+
+        return self._assembled(prior, outcome, lambda graph, known: resize([graph], new | known, lengths({}))[0])
 
     def _prove(self) -> None:
         """With its groups shuffled, the model must keep its density and its target. It must also grow."""
@@ -242,10 +220,8 @@ class GroupBuilder:
         theta = {name: values[2] for name, values in self._parameters.probes.items()}
         shuffled = theta | {name: self._taken(theta[name], copies, x) for name, x in self._groupings.variables.items()}
         try:
-            density, target = _evaluate(self._frozen, theta, self._target)
-            model = self._build(copies)
-            frozen = FrozenModel(model)
-            new_density, new_target = _evaluate(frozen, shuffled, frozen.copy([model[TARGET]])[0])
+            density, target = self._density_and_target(theta)
+            new_density, new_target = self._density_and_target(shuffled, self._build(copies))
             self({name: length + 3 + i for i, (name, length) in enumerate(self.groups.items())}).logp()
         # A wrong guess can fail anywhere in PyTensor or PyMC.
         except Exception as error:
@@ -308,13 +284,3 @@ def _nested_factor(
                 )
             return inner
     return None
-
-
-def _evaluate(frozen: FrozenModel, theta: dict[str, np.ndarray], target: Variable) -> list[np.ndarray]:
-    """The joint log density at the model's own observed values, and the target."""
-    terms = [pm.logp(frozen.distribution(name), x, warn_rvs=False).sum() for name, x in frozen.theta.items()]
-    observed, _ = read_observed(frozen, as_written=True)
-    terms += [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
-    inputs = [*frozen.theta.values(), *(each.stand_in for each in observed)]
-    formula = Formula(inputs, [*stable_density([pt.add(*terms)]), target])
-    return formula(*theta.values(), *(each.values for each in observed))

@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pymc_samplesize.data.arms import Dropout, arm_labels
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
-from pymc_samplesize.errors import ModelError, SizeRefused
+from pymc_samplesize.errors import ModelError, Obstacle, SizeRefused
 from pymc_samplesize.model.graph.tools import among, is_array
 from pymc_samplesize.model.grow.censoring import Censoring
 from pymc_samplesize.model.grow.covariates import ColumnMap, first_that_works, given_data
@@ -30,13 +30,19 @@ from pymc_samplesize.model.read.observed import (
     refuse_unexplained,
     trials_of,
 )
+from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target
-from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed, RowsNotSeparable, row_term, whole_term
+from pymc_samplesize.model.read.terms import LikelihoodTerm, RowsNotSeparable, row_term, whole_term
+from pymc_samplesize.model.read.unseen import unseen_in_words
 from pymc_samplesize.sizes import Ray
 from pymc_samplesize.wording import listed
 
 FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
+
+
+class RowsOrTrials(Obstacle):
+    """n could count either."""
 
 
 class TemplateGrowth:
@@ -93,7 +99,7 @@ class TemplateGrowth:
         kept = Dropout(options.dropout).kept(list(self.axes))
         for grower in growing:
             grower.lose({name: kept[name] for name in grower.axes})
-        held = [name for grower in self._growers if grower not in growing for name in grower.term.names]
+        held = [name for grower in self._growers if grower not in growing for name in grower.term.visible]
         # After a pilot, what does not grow has been observed already, and is part of the prior.
         refuse_unexplained([name for name in held if name in self._fixed or not after_pilot], self._fixed)
         self._growers = [x for x in self._growers if x in growing or set(x.term.names) & set(self._fixed)]
@@ -121,7 +127,7 @@ class TemplateGrowth:
                 return f"the {grower.unit} are scaled up in their present shares"
             if not any(among(self._given, [self.sources[x]]) for x, _ in grower.term.origins) or not self._table:
                 count = grower.term.template_rows
-                of = f" of {listed(grower.term.names)}" if len(growing) > 1 else ""
+                of = f" of {listed(grower.term.visible)}" if len(growing) > 1 else ""
                 return (
                     f"the model's one row{of} is repeated"
                     if count == 1
@@ -134,8 +140,9 @@ class TemplateGrowth:
         words = list(dict.fromkeys(map(rows_of, growing)))
         if self._drawn_bounds:
             words.append("each study has its own censoring bounds")
-        if linked_names := [listed(x.term.names) for x in growing if len(x.term.names) > 1]:
+        if linked_names := [listed(x.term.visible) for x in growing if len(x.term.visible) > 1]:
             words.append(f"{linked_names[0]} are simulated together")
+        words += unseen_in_words([each for x in growing for each in x.term.observed])
         return "; ".join(words + roles_in_words(self.frozen, self._fixed))
 
     def is_literal(self, n: int) -> bool:
@@ -177,7 +184,7 @@ class TemplateGrowth:
         if grow == "trials":
             by_trials = True
         elif grow is None:
-            by_trials = trials is not None
+            by_trials = trials is not None and not any(each.is_latent for each in group)
             if by_trials and first.batch_shape:
                 self._refuse_rows_or_trials(first, trials)
         else:
@@ -207,10 +214,12 @@ class TemplateGrowth:
 
     def _refuse_rows_or_trials(self, observed: Observed, trials: Variable) -> None:
         holders = among(self.frozen.data.values(), [self.sources[trials]])
-        raise ModelError(
-            f"'{observed.name}' has {observed.batch_shape[0]} rows of counts, so n could mean its trials or "
-            f'its rows. For more trials in the same rows, pass grow="{holders[0].name if holders else "trials"}". '
-            f'For more rows with as many trials each, pass grow=["{observed.name}"].'
+        grow = holders[0].name if holders else "trials"
+        raise RowsOrTrials(
+            f"'{observed.name}' has {observed.batch_shape[0]} rows of counts, so n could mean its trials or its rows. "
+            f'For more trials in the same rows, pass\n    grow="{grow}"\n'
+            f'For more rows with as many trials each, pass\n    grow=["{observed.name}"]',
+            grow=grow,
         )
 
     def _by_data(self, group: list[Observed], counts: Variable) -> Counts | Held:
@@ -280,9 +289,8 @@ class TemplateGrowth:
         return draw
 
     def _check_covariates_are_used(self) -> None:
-        model = self.frozen.model
         by_row = [self.sources[x] for term in self.functions.terms if not term.whole for x, _ in term.origins]
-        outcomes = self.frozen.copy([model.rvs_to_values[rv] for rv in self.frozen.observed])
+        outcomes = [self.frozen.value_of(rv) for rv in self.frozen.observed]
         used = among(self._given, by_row)
         if unused := [x.name for x in self._given if x not in used and not (used and among([x], outcomes))]:
             raise ModelError(

@@ -13,7 +13,8 @@ from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import rebuild
 from pymc_samplesize.model.grow.sized import SizedTerm
 from pymc_samplesize.model.read.observed import trials_of
-from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+from pymc_samplesize.model.read.outcome import Observed
+from pymc_samplesize.model.read.terms import LikelihoodTerm
 from pymc_samplesize.sizes import apportion
 
 type Sized = tuple[SizedTerm, dict[str, int]]
@@ -43,7 +44,7 @@ class Rows:
         shares = np.array([size * scales[name] for name, size in self.axes.items()])
         rows = max(1, round(shares.sum()))
         source = self._source.with_shares(shares) if isinstance(self._source, Arms) else self._source
-        return SizedTerm(self.term, source, rows, named=self._named), dict.fromkeys(self.term.names, rows)
+        return SizedTerm(self.term, source, rows, named=self._named), dict.fromkeys(self.term.visible, rows)
 
 
 class Counts:
@@ -61,7 +62,7 @@ class Counts:
         if counts.data.sum() <= 0 or (counts.data < 0).any():
             raise ModelError(f"The {unit} must be positive in the model, as they set the shares.")
         grown = counts.type()
-        expressions = [counts if x is counts else sources[x] for x, _ in term.origins]
+        expressions = [sources.get(x, x) if x is not counts else x for x, _ in term.origins]
         self._columns = Formula([grown], rebuild(expressions, {counts: grown}))
         observed = term.observed[0]
         self._elements = (
@@ -99,7 +100,7 @@ class Held:
 
     def at(self, scales: Mapping[str, float]) -> Sized:
         sized = SizedTerm(self.term, RowTable([], 1), 1, grows=False)
-        return sized, {each.name: size_of(each) for each in self.term.observed}
+        return sized, {each.name: size_of(each) for each in self.term.observed if not each.is_latent}
 
 
 def size_of(observed: Observed) -> int:

@@ -11,7 +11,10 @@ from pymc_samplesize.wording import listed
 
 @dataclass(frozen=True)
 class GrowthOptions:
-    """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected."""
+    """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected.
+
+    ``stated`` names the variables that a dict gives true values to.
+    """
 
     grow: Any = None
     covariates: Any = None
@@ -21,6 +24,7 @@ class GrowthOptions:
     collected: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     after_pilot: bool = False
+    stated: tuple[str, ...] = ()
 
     @property
     def are_defaults(self) -> bool:

@@ -14,7 +14,7 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import fold
 from pymc_samplesize.model.graph.tools import among, is_array, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
-from pymc_samplesize.model.read.terms import Observed
+from pymc_samplesize.model.read.outcome import Observed
 
 
 def in_long_form(observed: Observed, subjects: int) -> tuple[Observed, np.ndarray]:
@@ -35,7 +35,8 @@ def in_long_form(observed: Observed, subjects: int) -> tuple[Observed, np.ndarra
     ]
     [rv] = fold([node.op.make_node(node.inputs[0], (observed.values.size,), *parameters).outputs[1]])[0]
     stand_in = pt.tensor(dtype=observed.stand_in.dtype, shape=(observed.values.size,))
-    return replace(observed, rv=rv, stand_in=stand_in, values=observed.values[at]), cells[1]
+    weights = None if observed.weights is None else pt.constant(observed.weights.data[at])
+    return replace(observed, rv=rv, stand_in=stand_in, values=observed.values[at], weights=weights), cells[1]
 
 
 def times_of(frozen: FrozenModel, observed: Sequence[Observed], time: Any, rows: int) -> Any:

@@ -16,6 +16,7 @@ from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.graph.tools import among
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
 from pymc_samplesize.model.read.parameters import Parameters, Values
+from pymc_samplesize.model.read.plausible import plausible_values, wide_priors
 from pymc_samplesize.model.read.stated import (
     Source,
     from_entry,
@@ -24,13 +25,17 @@ from pymc_samplesize.model.read.stated import (
     shared_names,
     stated_names,
 )
-from pymc_samplesize.wording import listed
+from pymc_samplesize.wording import listed, paste_line
 
 LEVER = "the quantile of "
 _INNER = "in the design prior, "
 
 
-class DrawsOverflow(ModelError):
+class NeedsDesignPrior(ModelError):
+    """True values cannot be drawn from some of the model's priors."""
+
+
+class DrawsOverflow(NeedsDesignPrior):
     """Some parents are too extreme for their children to be drawn."""
 
 
@@ -135,11 +140,11 @@ class DesignPrior:
         try:
             draws = self.parameters.draw(name, size, theta, rng)
         except NotImplementedError as error:
-            raise _needs_design_prior([name], "has no way to draw values") from error
+            raise self._needs([name], f"'{name}' has no way to draw values") from error
         except ValueError as error:
             parents = self.parameters.parents[name] or [name]
             raise DrawsOverflow(
-                _needs_design_prior(parents, f"gives values that overflow in '{name}' ({error})")
+                self._needs(parents, f"{listed(parents)} gives values that overflow in '{name}' ({error})")
             ) from error
         return self._respecting_transform(name, draws, theta, rng) if name in self._constrained else draws
 
@@ -158,7 +163,7 @@ class DesignPrior:
             fresh = fresh[self._allowed(name, fresh)][: len(misfits)]
             draws[misfits[: len(fresh)]] = fresh
             misfits = misfits[len(fresh) :]
-        raise _needs_design_prior([name], "has a transform that rules out nearly all of its draws")
+        raise self._needs([name], f"'{name}' has a transform that rules out nearly all of its draws")
 
     def _z_with(self, name: str, draws: np.ndarray) -> np.ndarray:
         others = {key: np.repeat(x[-1:], len(draws), axis=0) for key, x in self.parameters.probes.items()}
@@ -179,7 +184,7 @@ class DesignPrior:
             if self._allowed(name, draws).all():
                 continue
             if self.parameters.parents[name]:
-                raise _needs_design_prior([name], "has both parents and a constraining transform")
+                raise self._needs([name], f"'{name}' has both parents and a constraining transform")
             found[name] = draws.ndim > 1 and self._sorts(name, draws[:16])
         return found
 
@@ -192,14 +197,28 @@ class DesignPrior:
         return bool(self._allowed(name, ordered).all() and np.allclose(density(16, ordered), density(16, draws)))
 
     def _refuse_priors_that_cannot_draw(self) -> None:
-        if flat := [name for name in self.parameters.improper if name in self.own]:
-            raise _needs_design_prior(flat, "is flat, which is fine for the analysis but cannot draw true values")
-        for potential, names in self.parameters.in_potentials.items():
-            affected = set(names)
-            for name in reversed(self.parameters.names):
-                affected.update(self.parameters.parents[name] if name in affected else ())
+        parameters, causes, names = self.parameters, [], set()
+        if flat := [name for name in parameters.improper if name in self.own]:
+            causes.append(f"{listed(flat)} is flat, which is fine for the analysis but cannot draw true values")
+            names.update(flat)
+        for potential, changed in parameters.in_potentials.items():
+            affected = set(changed)
+            for name in reversed(parameters.names):
+                affected.update(parameters.parents[name] if name in affected else ())
             if own := [name for name in self.own if name in affected]:
-                raise _needs_design_prior(own, f"is changed by the Potential '{potential}', which draws ignore")
+                causes.append(f"{listed(own)} is changed by the Potential '{potential}', which draws ignore")
+                names.update(own)
+        if causes:
+            raise self._needs(names, ". The prior of ".join(causes))
+
+    def _needs(self, names: Collection[str], cause: str) -> NeedsDesignPrior:
+        """Vague priors get values too, or they would be the next obstacle."""
+        wide = [name for name in wide_priors(self.parameters) if name in self.own]
+        line = paste_line(plausible_values(self.parameters, [*names, *wide]))
+        return NeedsDesignPrior(
+            f"The prior of {cause}. Paste this line, and put in the numbers or distributions that you expect"
+            f"{', beside those that you gave' if self.given else ''}:\n{line}"
+        )
 
     def _refuse_values_outside_the_model(self, rng: np.random.Generator) -> None:
         if not self.given:
@@ -228,14 +247,6 @@ class DesignPrior:
             "design_prior must be a dict from names to numbers or distributions, a pm.Model, a DataTree with a "
             f'posterior, or "posterior", not {spec!r}.'
         )
-
-
-def _needs_design_prior(names: Sequence[str], cause: str) -> ModelError:
-    entries = ", ".join(f'"{name}": ...' for name in names)
-    return ModelError(
-        f"The prior of {listed(names)} {cause}. Say what values you expect, as numbers or distributions: "
-        f"design_prior={{{entries}}}"
-    )
 
 
 class _FromModel:

@@ -21,7 +21,7 @@ from pymc_samplesize.model.graph.to_numpy import Formula, fold
 from pymc_samplesize.model.graph.tools import among, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.latent import LOCATION_SCALE
-from pymc_samplesize.model.read.terms import Observed
+from pymc_samplesize.model.read.outcome import Observed, parents_first
 from pymc_samplesize.model.read.traces import Trace, columns_beside, follows, is_linear, looks_real, trace_of
 
 
@@ -55,7 +55,7 @@ def _moves_with(source: Variable, data: Variable, entries: np.ndarray) -> bool:
 
 def _from_data(frozen: FrozenModel, user: Observed, other: Observed, source: Variable) -> Variable | None:
     """Where both come from one ``pm.Data``."""
-    [value] = frozen.copy([frozen.model.rvs_to_values[frozen.model[other.name]]])
+    value = frozen.value_of(frozen.model[other.name])
     for data in among(among(frozen.data.values(), [source]), [value]):
         if not _moves_with(source, data, entries := _entries(value, data)):
             continue
@@ -72,9 +72,19 @@ def _from_data(frozen: FrozenModel, user: Observed, other: Observed, source: Var
     return None
 
 
+def _is_copy(x: np.ndarray, y: np.ndarray) -> bool:
+    """A few totals show a link only by their digits. Small or round numbers agree by accident."""
+    if y.size > 16 or x.size != y.size or not np.array_equal(x.ravel(), y.ravel()):
+        return False
+    digits = [len(np.format_float_positional(abs(value)).replace(".", "").strip("0")) for value in np.unique(y * 1.0)]
+    return sum(count for count in digits if count > 1) >= 4
+
+
 def _from_values(user: Observed, other: Observed, constant: Variable) -> Variable | None:
     """Where plain arrays were used, and the other's outcome went into some columns of this one."""
     x, y = constant.data, other.values.ravel().astype(float)
+    if _is_copy(x, other.values):
+        return other.stand_in.reshape(x.shape).astype(x.dtype)
     columns = columns_beside(x, other.values)
     if not columns.size or not np.isfinite(x).all() or not looks_real(y):
         return None
@@ -150,7 +160,7 @@ def with_outcomes_linked(
     for user in observed:
         links = {}
         for constant in value_constants([user.rv]):
-            for other in observed:
+            for other in (x for x in observed if not x.is_latent):
                 link = _from_data(frozen, user, other, sources.get(constant, constant))
                 if link is None and user is other:
                     _refuse_scale_from_outcome(user, constant)
@@ -159,10 +169,7 @@ def with_outcomes_linked(
                 if link is not None:
                     links[constant] = fold([link])[0][0]
         linked[user.name] = replace(user, rv=rebuild([user.rv], links)[0])
-    parents = {x.name: [o.name for o in observed if among([o.stand_in], [x.rv])] for x in linked.values()}
-    if not any(parents.values()):
-        return list(linked.values())
     try:
-        return [linked[name] for name in graphlib.TopologicalSorter(parents).static_order()]
+        return parents_first(list(linked.values()))
     except graphlib.CycleError as error:
         raise _refusal(error.args[1][0], error.args[1][1], "each other") from None

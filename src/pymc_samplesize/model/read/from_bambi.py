@@ -18,7 +18,9 @@ from pymc_samplesize.model.graph.tools import is_array, rebuild
 from pymc_samplesize.model.read.bambi_columns import BambiColumns, as_frame, label_of, own_rows, refuse_infinite_terms
 from pymc_samplesize.model.read.bambi_copy import detached, is_bambi
 from pymc_samplesize.model.read.bambi_truths import BambiTruths
+from pymc_samplesize.model.read.frozen import WEIGHTS
 from pymc_samplesize.model.read.latent import LOCATION_SCALE
+from pymc_samplesize.model.read.observed import are_counts
 
 __all__ = ["BambiModel", "detached", "is_bambi"]
 
@@ -35,7 +37,10 @@ class BambiModel:
     """
 
     def __init__(self, original: Any, with_covariates: bool) -> None:
-        self._spec = spec = detached(original)
+        self.spec = spec = detached(original)
+        self._weights = spec.response_term.data[:, 1].astype(float) if spec.response_term.is_weighted else None
+        if self._are_counted and with_covariates:
+            raise ModelError("The weights count identical observations, so new rows have none. Leave weighted() out.")
         refuse_infinite_terms(spec)
         described = str(spec).partition("Priors:")[2].splitlines()
         self._with_covariates, self._columns = with_covariates, BambiColumns(spec)
@@ -48,14 +53,22 @@ class BambiModel:
         priors = "\n".join(f"    {line.strip()}" for line in described if " ~ " in line)
         centred = " The intercept's prior is for predictors at their present means." * bool(shifts)
         self.note = f"Bambi's priors were fixed as below. Use the same ones in the analysis.{centred}\n{priors}"
+        if self._are_counted:
+            self.note = (
+                f"The weights are whole numbers, so they count identical observations, and so does n.\n{self.note}"
+            )
         self.model = self._uncentred(spec.backend.model, shifts)
         scales = dict(pair for term in self._group_terms for pair in self._scales(term, term.prior, label_of(term)))
         self._truths = BambiTruths(self.model, scales, self._dims, bool(shifts))
 
+    @property
+    def _are_counted(self) -> bool:
+        return self._weights is not None and are_counts(self._weights)
+
     def _centring(self) -> dict[str, Variable]:
         """For each intercept, the linear predictor at the means of the predictors."""
-        shifts, built = {}, self._spec.backend.model
-        for component in self._spec.backend.distributional_components.values():
+        shifts, built = {}, self.spec.backend.model
+        for component in self.spec.backend.distributional_components.values():
             if (matrix := component.design_matrix_without_intercept) is not None:
                 slopes = [built[label_of(term)] for term in component.component.common_terms.values()]
                 intercept = built[label_of(component.component.intercept_term)]
@@ -102,19 +115,15 @@ class BambiModel:
                 pm.Potential(x.name, rebuild([x], new)[0])
             for rv in built.observed_RVs:
                 values = built.rvs_to_values[rv].eval(mode="FAST_COMPILE")
-                plain = _with_single_bounds(rv) if self._spec.response_term.is_censored else rv
-                model.register_rv(rebuild([plain], new)[0], rv.name, observed=values, dims=dims.get(rv.name))
+                plain = _with_single_bounds(rv) if self.spec.response_term.is_censored else rv
+                [plain] = rebuild([plain if self._weights is None else _unweighted(rv)], new)
+                setattr(plain.tag, WEIGHTS, self._weights)
+                model.register_rv(plain, rv.name, observed=values, dims=dims.get(rv.name))
         return model
 
     def grow(self, grow: Any) -> Any:
         """Let a grouping column or a group effect stand for its dim, and the outcome's column for the response."""
-        response = self._spec.response_term
-        if response.is_weighted:
-            raise ModelError(
-                f"'{response.name}' cannot be planned: a study cannot be simulated with weighted(), as the outcomes "
-                "would decide how many rows are alike. Give each observation a row, as with "
-                "data.loc[data.index.repeat(weights)], and leave weighted() out."
-            )
+        response = self.spec.response_term
         if isinstance(grow, list | tuple):
             names = {response.name, *response.term.var_names}
             return [label_of(response) if isinstance(name, str) and name in names else self.grow(name) for name in grow]
@@ -131,7 +140,7 @@ class BambiModel:
         if arms is None:
             return None
         if covariates is None or callable(covariates):
-            frame, kept = self._spec.data, own_rows(self._spec)
+            frame, kept = self.spec.data, own_rows(self.spec)
         else:
             frame, kept = covariates, self._columns.complete_rows(covariates)
         if not isinstance(arms, str):
@@ -139,13 +148,16 @@ class BambiModel:
         columns = columns_of(frame, "covariates")
         if arms not in columns:
             raise ModelError(f"arms={arms!r} is not among the columns {list(columns)}.")
-        return arm_labels(np.asarray(columns[arms])[kept], arms)
+        labels = arm_labels(np.asarray(columns[arms])[kept], arms)
+        return (
+            np.repeat(labels, self._weights.astype(int)) if self._weights is not None and self._are_counted else labels
+        )
 
     def dropout(self, dropout: Any) -> Any:
         """Let a column give the times of ``Attrition``."""
         if not isinstance(dropout, Attrition):
             return dropout
-        frame, kept, time = self._spec.data, own_rows(self._spec), dropout.time
+        frame, kept, time = self.spec.data, own_rows(self.spec), dropout.time
         if isinstance(time, str) and time not in frame:
             raise ModelError(f"Attrition's time={time!r} is not among the columns {list(frame.columns)}.")
         times = frame[time] if isinstance(time, str) else pd.Series(time)
@@ -169,11 +181,11 @@ class BambiModel:
 
     def data(self, given: Any) -> dict[str, Any]:
         """Turn a data frame into the ``pm.Data`` and the observed values of ``model``."""
-        response, rv = self._spec.response_term, self.model.observed_RVs[0]
-        needed = response.term.var_names & set(self._spec.data.columns)
+        response, rv = self.spec.response_term, self.model.observed_RVs[0]
+        needed = response.term.var_names & set(self.spec.data.columns)
         frame = as_frame(given)[self._columns.complete_rows(given, also=needed)]
-        if response.name in frame and response.name in self._spec.data:
-            outcome, labels = frame[response.name].to_numpy(), self._spec.data[response.name][own_rows(self._spec)]
+        if response.name in frame and response.name in self.spec.data:
+            outcome, labels = frame[response.name].to_numpy(), self.spec.data[response.name][own_rows(self.spec)]
             # Bambi codes labels and booleans by itself, so learn the codes from the data that it was given.
             if not pd.api.types.is_numeric_dtype(labels):
                 codes = dict(zip(labels, self.model.rvs_to_values[rv].eval(mode="FAST_COMPILE"), strict=True))
@@ -204,6 +216,12 @@ def _lowered(name: str, draw: Variable, transform: Any, shift: Variable) -> tupl
             inputs[2 + slot] = inputs[2 + slot] - shift
         return node.op.make_node(*inputs).default_output(), None
     return ShiftedRV.rv_op(draw, shift), None if transform is None else ShiftedTransform(transform)
+
+
+def _unweighted(rv: Variable) -> Variable:
+    """Bambi wraps the distribution in a ``CustomDist`` whose density is weighted."""
+    node = rv.owner
+    return rebuild(node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True)))[rv.index]
 
 
 def _with_single_bounds(rv: Variable) -> Variable:

@@ -1,6 +1,7 @@
 """A snapshot of a model, cut open at its free variables."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile import SharedVariable
-from pytensor.graph import Variable, rewrite_graph
+from pytensor.graph import Apply, Variable, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.errors import ModelError
@@ -21,6 +22,7 @@ from pymc_samplesize.model.graph.tools import (
     among,
     as_built,
     flatten,
+    is_black_box,
     is_live,
     promoted,
     rebuild,
@@ -29,8 +31,13 @@ from pymc_samplesize.model.graph.tools import (
     wide,
     without_dims,
 )
+from pymc_samplesize.model.read.imputed import imputed_in
+from pymc_samplesize.model.read.outcome import support_of
 from pymc_samplesize.model.read.unsupported import refuse_minibatches, refuse_missing_density
 from pymc_samplesize.wording import listed
+
+# The tag by which a model that we have built gives the ``weights`` of an observed variable.
+WEIGHTS = "row_weights"
 
 
 def live_data(model: pm.Model, names: Sequence[str]) -> dict[str, Variable]:
@@ -54,6 +61,7 @@ class FrozenModel:
         The input that stands for each free variable, on its own scale, parents first.
     free, observed, potentials : list
         The model's variables in each role. Those ``collected`` count among the potentials, as their data are in hand.
+        ``observed`` ends with the discrete variables that are ``summed`` out, as they are simulated with the rows.
     data : dict
         The constant that stands for each ``pm.Data``, apart from those given ``live`` stand-ins.
     """
@@ -64,6 +72,7 @@ class FrozenModel:
         live: Mapping[str, Variable] | None = None,
         collected: Sequence[str] = (),
         only_informed: bool = False,
+        summed: Sequence[str] = (),
     ) -> None:
         """With ``only_informed``, it holds just the variables that the collected data bear on, and their parents."""
         refuse_minibatches(model)
@@ -71,7 +80,12 @@ class FrozenModel:
         self.collected = _named(model, collected, "collected", [*model.observed_RVs, *model.potentials])
         self.observed = [rv for rv in model.observed_RVs if rv not in self.collected]
         self.potentials = list(dict.fromkeys([*model.potentials, *self.collected]))
-        self.free = list(model.free_RVs)
+        self.free = [rv for rv in model.free_RVs if rv.name not in summed]
+        self._imputed = {x.joined: x for x in imputed_in(model) if x.observed not in self.collected}
+        for each in self._imputed.values():
+            self.observed[self.observed.index(each.observed)] = each.joined
+            self.free.remove(each.unobserved)
+        self.observed += [model[name] for name in summed]
         if only_informed:
             self._keep_informed()
         self.data: dict[str, Variable] = {}
@@ -90,12 +104,6 @@ class FrozenModel:
                     rv, pt.constant(self.observed_values(rv).astype(wide(rv.type.dtype)))
                 )
         for rv in self.free:
-            if rv.name.endswith("_unobserved") and rv.name.removesuffix("_unobserved") in model.named_vars:
-                raise ModelError(
-                    f"'{rv.name.removesuffix('_unobserved')}' has missing values, which PyMC imputes as "
-                    "extra parameters, so its rows cannot be counted. Drop the incomplete rows, or fill "
-                    "them with any placeholder: n counts complete rows."
-                )
             [prior] = self.copy([rv])
             if used := [other.name for other in self.observed if other in set(ancestors([rv]))]:
                 raise ModelError(
@@ -129,7 +137,34 @@ class FrozenModel:
         labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
         with as_built(self.model.free_RVs):
             copies = without_dims(rebuild(outputs, self._stand_ins | labelled))
-        return promoted(copies)
+        return self._with_known_shapes(promoted(copies))
+
+    def _with_known_shapes(self, outputs: list[Variable]) -> list[Variable]:
+        """A black box need not say what shape it returns, so it is run once, at the model's initial values."""
+
+        def remake(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+            if (
+                not is_black_box(node)
+                or all(None not in x.type.shape for x in node.outputs)
+                or node.op not in self._box_shapes
+            ):
+                return None
+            results = node.op.make_node(*inputs).outputs
+            return [pt.specify_shape(x, shape) for x, shape in zip(results, self._box_shapes[node.op], strict=True)]
+
+        return rebuild(outputs, {}, remake)
+
+    @cached_property
+    def _box_shapes(self) -> dict[Any, list[tuple[int, ...]]]:
+        model = self.model
+        nodes = list(filter(is_black_box, toposort([*model.basic_RVs, *model.deterministics, *model.potentials])))
+        point, found = model.initial_point(), {}
+        for node in nodes:
+            results = Formula(model.value_vars, model.replace_rvs_by_values(node.outputs))(
+                *(point[x.name] for x in model.value_vars)
+            )
+            found[node.op] = [x.shape for x in results]
+        return found
 
     def distribution(self, name: str) -> Variable:
         """A free variable's prior, given its parents."""
@@ -156,8 +191,36 @@ class FrozenModel:
     def observed_named(self, names: Sequence[str], option: str) -> list[str]:
         return [rv.name for rv in _named(self.model, names, option, self.observed)]
 
+    def as_drawn(self, rv: Variable) -> Variable:
+        """The distribution of one of ``observed``."""
+        return self._imputed[rv].whole if rv in self._imputed else rv
+
+    def value_of(self, rv: Variable) -> Variable:
+        """An observed variable's data. Possible values fill the entries that were not seen."""
+        if rv in self._imputed:
+            seen = self.model.rvs_to_values[self._imputed[rv].observed].data
+            values, is_seen = self._joined(rv, seen, 0), self._joined(rv, 1, 0) > 0
+            return pt.constant(np.where(is_seen, values, np.take_along_axis(values, is_seen.argmax(0)[None], 0)))
+        if rv in self.model.free_RVs:
+            [prior] = self.copy([rv])
+            return pt.constant(np.full(shape_of(prior), support_of(prior)[-1]))
+        return self.copy([self.model.rvs_to_values[rv]])[0]
+
     def observed_values(self, rv: Variable) -> np.ndarray:
-        return Formula([], self.copy([self.model.rvs_to_values[rv]]))()[0]
+        return Formula([], [self.value_of(rv)])()[0]
+
+    def weights(self, rv: Variable) -> np.ndarray | None:
+        """What multiplies the log likelihood of each observed value, if not 1. It is 0 for one that is not seen."""
+        if rv in self._imputed:
+            return self._joined(rv, 1, 0).astype(float)
+        if rv in self.model.free_RVs:
+            return np.zeros(self.observed_values(rv).shape)
+        return getattr(rv.tag, WEIGHTS, None)
+
+    def _joined(self, rv: Variable, seen: Any, unseen: Any) -> np.ndarray:
+        parts = {self._imputed[rv].observed: seen, self._imputed[rv].unobserved: unseen}
+        values = {x: pt.constant(np.asarray(value, x.dtype).reshape(-1)) for x, value in parts.items()}
+        return Formula([], self.copy([rv], values))()[0]
 
 
 def _named(model: pm.Model, names: Sequence[str], option: str, candidates: Sequence[Variable]) -> list[Variable]:

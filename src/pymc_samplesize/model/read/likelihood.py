@@ -31,7 +31,7 @@ def outcome_of(functions: ModelFunctions) -> Outcome | None:
     [observed, *others] = [each for term in functions.terms for each in term.observed]
     node, parameters = observed.rv.owner, functions.parameters
     kinds = ("bernoulli", "binomial", "poisson", "exponential", "gamma", "normal", "categorical", "multinomial")
-    if others or getattr(node.op, "name", None) not in kinds:
+    if others or observed.weights is not None or getattr(node.op, "name", None) not in kinds:
         return None
     formula = BatchFormula([parameters.z], parameters.in_terms_of_z(list(node.op.dist_params(node))))
     return Outcome(node.op.name, observed.values, lambda z: formula(len(z), z))
@@ -48,8 +48,10 @@ class Likelihood:
     def __call__(self, z: np.ndarray) -> np.ndarray:
         found, outcomes = [], self._term.template_outcomes
         for some in np.array_split(z, min(len(z), 1 + len(z) * self._term.values_per_row // _VALUES_AT_ONCE)):
-            repeated = [np.broadcast_to(y, (len(some), *y.shape)) for y in outcomes]
-            found.append(self._term.log_likelihood(self.parameters.to_theta(some), [], repeated)[:, 0])
+            inputs, repeated = (
+                [np.broadcast_to(x, (len(some), *x.shape)) for x in xs] for xs in (self._term.columns, outcomes)
+            )
+            found.append(self._term.log_likelihood(self.parameters.to_theta(some), inputs, repeated)[:, 0])
         return np.concatenate(found)
 
     def log_prior(self, z: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ class NotMixed(Exception):
 
 @dataclass
 class _Source:
-    """A density whose ``graphs`` have one entry for each of ``rows``: its log, or a distribution and its value.
+    """A density whose ``graphs`` have one entry for each of ``rows``: its log, or a distribution, its value and any
+    weights.
 
     ``gaussian`` gives it another way, if that turns out to be a polynomial. For a prior, that is the log density. For a
     Normal outcome, it is the mean over the SD, the SD's reciprocal, and its log.
@@ -171,6 +172,9 @@ class MixedModel:
         rv, value = term.rvs[number], term.values[number]
         if not term.whole and term.observed[number].axis:
             raise NotMixed(f"the rows of '{term.names[number]}' are not its first axis")
+        if term.is_integrated:
+            raise NotMixed(f"'{term.names[0]}' depends on values that are not seen")
+        weights = term.weights_of(number)
         op, shape, gaussian, outcome = rv.owner.op, shape_of(value), [], None
         if isinstance(op, RandomVariable) and not op.ndim_supp and not any(op.ndims_params):
 
@@ -180,16 +184,20 @@ class MixedModel:
             given = self._simple(op.dist_params(rv.owner), [*term.inputs, *term.outcomes])
             if op.name in ("normal", "lognormal"):
                 mean, sd = given
-                gaussian = fold([flat(x) for x in (mean * reciprocal(sd), reciprocal(sd), log_size(sd))])[0]
+                parts = [mean * reciprocal(sd), reciprocal(sd), log_size(sd)]
+                if weights is not None:
+                    parts = [x * weights**power for x, power in zip(parts, (0.5, 0.5, 1), strict=True)]
+                gaussian = fold(list(map(flat, parts)))[0]
                 outcome = flat(value if op.name == "normal" else pt.log(value))
             if term.whole:
+                weights = None if weights is None else flat(weights)
                 rv, value = (
                     op.make_node(rv.owner.inputs[0], (math.prod(shape),), *map(flat, given)).outputs[1],
                     flat(value),
                 )
         elif not shape or len(shape) == op.ndim_supp:
             raise NotMixed(f"'{term.names[number]}' has no independent rows")
-        graphs = self._simple([rv, value], [*term.inputs, *term.outcomes])
+        graphs = self._simple([rv, value, *([] if weights is None else [weights])], [*term.inputs, *term.outcomes])
         return _Source(graphs, shape_of(value)[0], gaussian, index, term.inputs, term.outcomes, not term.whole, outcome)
 
     def _prior(self, name: str) -> _Source:
@@ -255,7 +263,7 @@ class MixedModel:
             [pt.tensor(dtype=x.dtype, shape=(1, *shape_of(x)[1:])) for x in xs] for xs in (predictors, columns)
         )
         row = resize(graphs, dict(zip([*predictors, *columns], [*etas, *cells], strict=True)), {source.rows: 1})
-        logp = row[0] if source.term is None else pm.logp(*row, warn_rvs=False)
+        logp = row[0] if source.term is None else math.prod(row[2:], start=pm.logp(*row[:2], warn_rvs=False))
         eta = pt.tensor(dtype="float64", shape=(sum(math.prod(x.type.shape) for x in etas),))
         [logp] = flatten(rebuild([logp.sum()], as_pieces(eta, etas) | self._pieces))
         if among([*self._values.values(), *data], [logp]):

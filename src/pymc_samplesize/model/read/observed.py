@@ -6,20 +6,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_samplesize.errors import ModelError
-from pymc_samplesize.model.graph.resize import resizable, value_constants
-from pymc_samplesize.model.graph.to_numpy import fold
+from pymc_samplesize import tuning
+from pymc_samplesize.errors import ModelError, Obstacle
+from pymc_samplesize.model.graph.resize import resizable, resize, value_constants
+from pymc_samplesize.model.graph.to_numpy import BatchFormula, fold
 from pymc_samplesize.model.graph.tools import among, is_array, shape_of, wide
 from pymc_samplesize.model.read.feedback import with_outcomes_linked
-from pymc_samplesize.model.read.frozen import FrozenModel
-from pymc_samplesize.model.read.terms import LikelihoodTerm, Observed
+from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
+from pymc_samplesize.model.read.outcome import Observed, parents_first
+from pymc_samplesize.model.read.parameters import Parameters
+from pymc_samplesize.model.read.terms import LikelihoodTerm
 from pymc_samplesize.model.read.traces import columns_beside, is_lagged
+from pymc_samplesize.model.read.unseen import with_rules
 from pymc_samplesize.model.read.unsupported import FiniteCovariates
 from pymc_samplesize.wording import listed
 
@@ -43,7 +48,9 @@ def read_observed(
         if np.isnan(y).any():
             raise ModelError(f"'{rv.name}' has missing values. Drop those rows, or use placeholders.")
         try:
-            [graph] = resizable(frozen.copy([rv], {other: x for other, x in stand_ins.items() if other is not rv}))
+            [graph] = resizable(
+                frozen.copy([frozen.as_drawn(rv)], {other: x for other, x in stand_ins.items() if other is not rv})
+            )
             _check_shape(graph, y)
         except (ValueError, TypeError) as error:
             raise ModelError(
@@ -61,13 +68,48 @@ def read_observed(
         if any(np.isnan(constant.data).any() for constant in value_constants([graph])):
             raise ModelError(f"A covariate of '{rv.name}' has missing values. Drop or fill those rows.")
     observed = [
-        Observed(rv.name, graph, stand_ins[rv], values[rv].astype(stand_ins[rv].dtype))
+        Observed(rv.name, graph, stand_ins[rv], values[rv].astype(stand_ins[rv].dtype), weights=_weights(frozen, rv))
         for rv, graph in zip(values, graphs, strict=True)
     ]
+    observed = [_one_row_each(frozen, each) for each in observed]
     if not as_written:
         observed = with_outcomes_linked(frozen, observed, sources)
-        sources |= {x: x for x in value_constants([each.rv for each in observed]) if x not in sources}
-    return observed, sources
+    constants = [*value_constants([x.rv for x in observed]), *(x.weights for x in observed if x.weights is not None)]
+    return parents_first(with_rules(frozen, observed)), {x: x for x in constants} | sources
+
+
+def _weights(frozen: FrozenModel, rv: Variable) -> Variable | None:
+    weights = frozen.weights(rv)
+    return None if weights is None or (weights == 1).all() else pt.constant(weights.astype(float))
+
+
+def _one_row_each(frozen: FrozenModel, each: Observed) -> Observed:
+    """Weights that are whole numbers count identical observations, and each of those gets a row."""
+    if each.weights is None or not are_counts(counts := each.weights.data):
+        return each
+    if counts.sum() > tuning.MOST_BUILT:
+        raise ModelError(f"The weights of '{each.name}' can count at most {tuning.MOST_BUILT:,} observations.")
+    at = np.repeat(np.arange(len(counts)), counts.astype(int))
+    rows = {x: pt.constant(x.data[at]) for x in value_constants([each.rv]) if x.data.shape[:1] == counts.shape}
+    refusal = ModelError(
+        f"The rows of '{each.name}' could not be repeated by their weights. Give each observation a row, as with "
+        "data.loc[data.index.repeat(weights)], and leave weighted() out."
+    )
+    try:
+        [rv] = resize([each.rv], rows, {len(counts): len(at)})
+        logps = stable_density([pm.logp(rv, each.values[at]), pm.logp(each.rv, each.values)[at]])
+        found, expected = BatchFormula(list(frozen.theta.values()), logps)(
+            2, *(x[:2] for x in Parameters(frozen).probes.values())
+        )
+    except (ValueError, TypeError, AssertionError) as error:
+        raise refusal from error
+    if not np.allclose(found, expected):
+        raise refusal
+    return Observed(each.name, rv, pt.tensor(dtype=each.stand_in.dtype, shape=at.shape), each.values[at])
+
+
+def are_counts(weights: np.ndarray) -> bool:
+    return weights.ndim == 1 and weights.max() > 1 and not (weights % 1).any()
 
 
 def _check_shape(rv: Variable, y: np.ndarray) -> None:
@@ -90,7 +132,7 @@ def linked(observed: Sequence[Observed]) -> list[list[Observed]]:
             continue
         parents[0] += [o for group in parents[1:] for o in group] + [each]
         groups = [group for group in groups if not any(group is other for other in parents[1:])]
-    return groups
+    return [sorted(group, key=lambda each: each.is_latent) for group in groups]
 
 
 def trials_of(observed: Observed, *, asked_for: bool = False) -> Variable | None:
@@ -121,10 +163,14 @@ def refuse_bounds_from_outcomes(observed: Observed) -> None:
             continue
         limit = np.broadcast_to(bound.data, observed.values.shape).ravel()
         if _tracks(sign * limit.astype(float), sign * y.astype(float)):
-            raise ModelError(
+            end = float(f"{sign * np.max(sign * y):.3g}")
+            bounds = end if sign > 0 else (end, None)
+            raise Obstacle(
                 f"The censoring bounds of '{observed.name}' follow its observed values, so in a simulated "
-                "study the rows that were not censored never could be. Give the planned study's bounds: "
-                "censoring=365 for a fixed follow-up, or censoring=lambda n, rng: rng.uniform(180, 730, n)."
+                "study the rows that were not censored never could be. Give the planned study's bounds: a function "
+                "such as lambda n, rng: rng.uniform(180, 730, n), or one for all rows, as in\n"
+                f"    censoring={bounds}",
+                censoring=bounds,
             )
 
 
@@ -167,6 +213,7 @@ def check_model(frozen: FrozenModel) -> None:
     if not model.free_RVs:
         raise ModelError("The model has no free variable, so there is nothing to learn. Give a parameter a prior.")
     parameter_sizes = {1, *(length for x in frozen.theta.values() for length in x.type.shape)}
+    in_likelihood = []
     for potential in model.potentials:
         uses_outcomes = among(frozen.observed, [potential])
         if potential in frozen.collected and not uses_outcomes:
@@ -175,22 +222,29 @@ def check_model(frozen: FrozenModel) -> None:
         has_rows = any(set(x.data.shape) - parameter_sizes for x in value_constants(graph))
         has_density = any(x.name and x.name.endswith(("_logcdf", "_logccdf")) for x in ancestors([potential]))
         if uses_outcomes or has_rows or has_density:
-            raise ModelError(
-                f"The Potential '{potential.name}' holds data, so it is part of the likelihood, but studies "
-                "cannot be simulated from a Potential. Write it as an observed variable: pm.Censored for "
-                "censored rows, or pm.CustomDist(logp=...) with random= or Design's simulator=. If its data "
-                f'are real and in hand, as in a power prior, pass collected=["{potential.name}"].'
-            )
+            in_likelihood.append(potential.name)
+    if in_likelihood:
+        raise Obstacle(
+            f"The Potential {listed(in_likelihood)} holds data, so it is part of the likelihood, but studies cannot be "
+            "simulated from a Potential. If it holds censored rows, write them and the others as one pm.Censored "
+            "variable, and give Design the planned follow-up as censoring=. Write any other likelihood as "
+            "pm.CustomDist(logp=...), with random= or Design's simulator=. Only if its data are real and in hand, and "
+            f"will not grow with n, as in a power prior, pass\n    "
+            f"collected={json.dumps(in_likelihood, ensure_ascii=False)}",
+            collected=(*(x.name for x in frozen.collected), *in_likelihood),
+        )
 
 
 def refuse_unexplained(held: Sequence[str], fixed: Sequence[str]) -> None:
     """An observed variable that does not grow is either in hand or still to come, and n depends on which."""
     if unexplained := [name for name in held if name not in fixed]:
         names = json.dumps(unexplained, ensure_ascii=False)
-        raise ModelError(
+        raise Obstacle(
             f"The data of {listed(unexplained)} do not grow with n. If they are real and in hand, so that every study "
             f"will use just those values, pass\n    collected={names}\nIf they are still to be collected, at the size "
-            f"that they have in the model, pass\n    fixed={names}"
+            f"that they have in the model, pass\n    fixed={names}\nIf they should grow too, leave grow= out, or "
+            "give Design a function from n to the model.",
+            fixed=(*fixed, *unexplained),
         )
     if growing := [name for name in fixed if name not in held]:
         raise ModelError(

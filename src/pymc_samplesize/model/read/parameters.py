@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.shape_utils import change_dist_size
@@ -13,7 +14,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from pymc_samplesize.model.graph.private import is_default_transform
-from pymc_samplesize.model.graph.to_numpy import BatchFormula, Formula
+from pymc_samplesize.model.graph.to_numpy import PYTHON, BatchFormula, Formula
 from pymc_samplesize.model.graph.tools import among, as_built, flatten, rebuild, shape_of, wide
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 
@@ -50,7 +51,7 @@ class Parameters:
     """
 
     def __init__(self, frozen: FrozenModel) -> None:
-        model = frozen.model
+        self._model = model = frozen.model
         self.theta = frozen.theta
         self.names = list(self.theta)
         self.shapes = {name: variable.type.shape for name, variable in self.theta.items()}
@@ -108,6 +109,7 @@ class Parameters:
         self._draw: dict[str, BatchFormula | _ManyDraws] = {}
         self.collected: list[Variable] = []
         self.in_collected: list[str] = []
+        self.collected_names = [x.name for x in frozen.collected]
         self.collected_values = sum(frozen.observed_values(x).size for x in frozen.collected if x in model.observed_RVs)
 
     @property
@@ -192,6 +194,17 @@ class Parameters:
             at = self.slices[name]
             z[:, at] = self.draw(name, len(z), self.to_theta(z), rng).reshape(len(z), -1)
         return self.to_theta(z)
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        """Where ``pm.sample`` would start, but for a little noise that breaks any symmetry."""
+        model, probe = self._model, self.to_z(self.probes)[-1]
+        with as_built(model.free_RVs), pytensor.config.change_flags(mode=PYTHON):
+            point = model.initial_point(random_seed=0)
+        z = np.concatenate([np.ravel(point[model.rvs_to_values[model[name]].name]) for name in self.names], dtype=float)
+        for name in self.discrete:
+            probe[self.slices[name]] = 0
+        return np.where(np.isfinite(z), z, 0) + probe
 
     @cached_property
     def forward_draws(self) -> tuple[np.ndarray, list[str]]:

@@ -98,6 +98,12 @@ class Target:
         return [each[at] for each, at in zip(found, crossing, strict=True) if len(at)]
 
 
+def kept_variables(model: pm.Model, spec: TargetSpec, names: Sequence[Any]) -> list[Variable]:
+    """The target's variables, and those of the model that are named."""
+    targets = [_resolve(model, each)[1] for each in (spec if isinstance(spec, list | tuple) else [spec])]
+    return [*targets, *(model[name] for x in names if (name := resolve_name(x, list(model.named_vars))))]
+
+
 def _each_of(names: list[str]) -> str:
     return "each element of " + ", ".join(names)
 

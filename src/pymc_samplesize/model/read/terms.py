@@ -3,7 +3,6 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -15,12 +14,16 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import NormalRV
 
+from pymc_samplesize import tuning
+from pymc_samplesize.data.batch import Tiles, by_dataset, flat_tiles
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.graph.tools import among, flatten, rebuild, same_graphs, shape_of
 from pymc_samplesize.model.read.frozen import stable_density
+from pymc_samplesize.model.read.outcome import Observed, parents_first
 from pymc_samplesize.model.read.parameters import Parameters, Values
+from pymc_samplesize.model.read.unseen import NotSummable, Part, by_unit, integrated, refuse_too_many_nodes
 from pymc_samplesize.model.read.unsupported import why_length_is_fixed
 from pymc_samplesize.wording import listed
 
@@ -30,22 +33,6 @@ _MOST_GUESSES = 40
 
 class RowsNotSeparable(ModelError):
     """No way of reusing the rows reproduces the model's likelihood."""
-
-
-@dataclass(frozen=True)
-class Observed:
-    """An observed variable at the template's size. Other observed variables see it as ``stand_in``."""
-
-    name: str
-    rv: Variable
-    stand_in: Variable
-    values: np.ndarray
-    axis: int = 0
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]:
-        op = self.rv.owner.op
-        return self.values.shape[: self.values.ndim - getattr(op, "ndim_supp", 0)]
 
 
 class LikelihoodTerm:
@@ -63,8 +50,9 @@ class LikelihoodTerm:
         The constant of the template that each column comes from, and the axis of its rows.
     rvs, values : list of Variable
         The distributions of a tile's observed variables, and their values in the same layout.
-    written : Variable
-        ``factors`` as PyMC writes them, which are quick to make and compare.
+    written, joint : Variable
+        ``factors`` as PyMC writes them, which are quick to make and compare, and the same before the values that are
+        not seen are integrated out.
     has_open_range : bool
         Whether planned rows replace trials or bounds, so that ``columns`` do not show which outcomes are possible.
     """
@@ -83,7 +71,10 @@ class LikelihoodTerm:
         # Each tile is handed every parameter, which must not cost more than its rows do.
         self.tile = 1 if whole else max(TILE, 2 ** (parameters.size.bit_length() - 2))
         self.template_rows = 1 if whole else observed[0].values.shape[observed[0].axis]
-        self.origins = list(axes.items())
+        self.has_weights = any(each.weights is not None for each in observed)
+        self.is_integrated = any(each.rule for each in observed)
+        weights = {each.weights: None if whole else each.axis for each in observed if each.weights is not None}
+        self.origins = [*axes.items(), *weights.items()]
         self.columns = [_rows_first(constant.data, axis) for constant, axis in self.origins]
         self._axes = [None if whole else each.axis for each in observed]
         self.template_outcomes = [_rows_first(o.values, a) for o, a in zip(observed, self._axes, strict=True)]
@@ -101,12 +92,39 @@ class LikelihoodTerm:
         else:
             self.rvs = resize(rvs, self._as_written, {self.template_rows: self.tile}, observed[0].axis)
         self.values = [self._as_written[each.stand_in] for each in observed]
-        [self.written] = flatten([_by_row(self.rvs, self.values, self._axes[0])])
+        self._parts = [
+            Part(each, rv, value, self._as_written.get(each.weights))
+            for each, rv, value in zip(observed, self.rvs, self.values, strict=True)
+        ]
+        if self.is_integrated and whole:
+            self.joint = by_unit(parameters, self._parts)
+        else:
+            [self.joint] = flatten([_by_row(self._parts, self._axes[0])])
+        refuse_too_many_nodes(self._parts)
+
+    @cached_property
+    def written(self) -> Variable:
+        return integrated(self._parts, self.joint) if self.is_integrated else self.joint
+
+    def quadrature_error(self, theta: Values, tiles: Tiles) -> np.ndarray:
+        """The mean error of a row's log likelihood in each data set, judged by a rule with three times the nodes."""
+        weights = tiles.by_row[0]
+        return (weights * self._by_dataset(self._quadrature_error, theta, tiles)).sum(axis=1) / weights.sum(axis=1)
+
+    @cached_property
+    def _quadrature_error(self) -> BatchFormula:
+        errors = abs(integrated(self._parts, self.joint, 3 * tuning.MISSING_NODES) - self.written)
+        return BatchFormula(self._arguments, [errors.mean(keepdims=True) if self.whole else errors])
+
+    @property
+    def visible(self) -> list[str]:
+        """``names`` without the latent variables."""
+        return [each.name for each in self.observed if not each.is_latent]
 
     @cached_property
     def factors(self) -> Variable:
         """The log likelihood of each row or, in a whole term, of each outcome."""
-        return stable_density([self.written])[0]
+        return self.written if self.is_integrated else stable_density([self.written])[0]
 
     @cached_property
     def logp(self) -> Variable:
@@ -116,12 +134,35 @@ class LikelihoodTerm:
     def same_as(self, other: "LikelihoodTerm") -> bool:
         return same_graphs([self.written], self._arguments, [other.written], other._arguments)
 
+    def weights_of(self, number: int) -> Variable | None:
+        """Those of one of ``values``."""
+        return self._parts[number].weights
+
     def _tile_of(self, column: np.ndarray) -> Variable:
         return pt.tensor(dtype=column.dtype.name, shape=(self.tile, *column.shape[1:]))
 
     def log_likelihood(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Each row's log likelihood, for a batch of tiles."""
         return self._logp(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
+
+    def log_likelihoods(self, theta: Values, tiles: Tiles) -> np.ndarray:
+        """As (data sets, rows), with 0 for the rows that have no weight."""
+        return self._by_dataset(self._logp, theta, tiles)
+
+    def _by_dataset(self, formula: BatchFormula, theta: Values, tiles: Tiles) -> np.ndarray:
+        repeated, flat = flat_tiles(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
+        found = by_dataset(formula(len(flat[0]), *self.parameters.ordered(repeated), *flat)[0], tiles.count)
+        return np.where(tiles.weights > 0, found, 0).reshape(len(found), -1)
+
+    def joint_log_likelihood(
+        self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """The same with every value in view. If these rows are independent, each can be integrated on its own."""
+        return self._joint(len(outcomes[0]), *self.parameters.ordered(theta), *inputs, *outcomes)[0]
+
+    @cached_property
+    def _joint(self) -> BatchFormula:
+        return BatchFormula(self._arguments, stable_density([self.joint])) if self.is_integrated else self._logp
 
     def draw(self, theta: Values, inputs: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         """Simulate the outcomes of a batch of tiles."""
@@ -148,7 +189,14 @@ class LikelihoodTerm:
         probabilities.
         """
         [outcome, *others] = self.outcomes
-        if self.whole or others or not self.censored or outcome.ndim > 1 or not outcome.dtype.startswith("float"):
+        if (
+            self.whole
+            or others
+            or self.has_weights
+            or not self.censored
+            or outcome.ndim > 1
+            or not outcome.dtype.startswith("float")
+        ):
             return None
         dist, *bounds = self.rvs[0].owner.inputs
         bounds = [pt.broadcast_to(x, (self.tile,)).astype("float64") for x in bounds]
@@ -165,7 +213,11 @@ class LikelihoodTerm:
     def is_normal(self) -> bool:
         """Whether a row's outcome is one Normal number."""
         [first, *others] = self.outcomes
-        return not (self.whole or others) and first.ndim == 1 and isinstance(self.rvs[0].owner.op, NormalRV)
+        return (
+            not (self.whole or others or self.has_weights)
+            and first.ndim == 1
+            and isinstance(self.rvs[0].owner.op, NormalRV)
+        )
 
     def mean_and_sd(self, theta: Values, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Of a Normal outcome, for a batch of tiles."""
@@ -182,7 +234,9 @@ class LikelihoodTerm:
     def is_count(self) -> bool:
         """Whether a row's outcome is one whole number."""
         [first, *others] = self.outcomes
-        return not (self.whole or others) and first.ndim == 1 and not first.dtype.startswith("float")
+        return (
+            not (self.whole or others or self.has_weights) and first.ndim == 1 and not first.dtype.startswith("float")
+        )
 
     @property
     def _arguments(self) -> list[Variable]:
@@ -201,19 +255,21 @@ class LikelihoodTerm:
     @cached_property
     def _draw(self) -> BatchFormula:
         drawn: dict[Variable, Variable] = {}
-        for rv, outcome, axis in zip(self.rvs, self.outcomes, self._axes, strict=True):
+        for each in parents_first(self.observed):
+            i = self.names.index(each.name)
+            rv, outcome, axis = self.rvs[i], self.outcomes[i], self._axes[i]
             [draw] = rebuild([rv], drawn)
             rows = draw[None] if axis is None else pt.moveaxis(draw, axis, 0)
             drawn[outcome] = pt.specify_shape(rows, outcome.type.shape).astype(outcome.dtype)
-        return BatchFormula([*self.parameters.theta.values(), *self.inputs], list(drawn.values()))
+        return BatchFormula([*self.parameters.theta.values(), *self.inputs], [drawn[y] for y in self.outcomes])
 
 
 def _rows_first(array: np.ndarray, axis: int | None) -> np.ndarray:
     return array[None] if axis is None else np.moveaxis(array, axis, 0)
 
 
-def _by_row(rvs: Sequence[Variable], values: Sequence[Variable], axis: int | None) -> Variable:
-    terms = [pm.logp(rv, value, warn_rvs=False) for rv, value in zip(rvs, values, strict=True)]
+def _by_row(parts: Sequence[Part], axis: int | None) -> Variable:
+    terms = [part.logp for part in parts]
     if axis is None:
         return pt.concatenate([term.ravel() for term in terms] or [pt.zeros(1)])
     return sum(term.sum([i for i in range(term.ndim) if i != axis]) for term in terms)
@@ -244,13 +300,15 @@ def row_term(
     proof, failure, was_compared = cache(partial(_Proof, parameters, observed)), None, False
     with warnings.catch_warnings(action="ignore"):
         for axes in itertools.islice(_guesses(observed, rows, known), _MOST_GUESSES):
-            # A wrong guess can fail anywhere in PyTensor, PyMC or the user's own code.
             try:
                 term = LikelihoodTerm(parameters, observed, axes, whole=False)
                 if any(map(term.same_as, proven)) or proof().holds_for(term):
                     term.has_open_range = bool(among(known, _limits([each.rv for each in observed])))
                     return term
                 was_compared = True
+            except NotSummable:
+                raise
+            # A wrong guess can fail anywhere in PyTensor, PyMC or the user's own code.
             except Exception as error:
                 reraise_if_ours(error)
                 failure = failure or error
@@ -302,17 +360,18 @@ class _Proof:
     def __init__(self, parameters: Parameters, observed: Sequence[Observed]) -> None:
         rng = np.random.default_rng(0)
         rvs, stand_ins = [each.rv for each in observed], [each.stand_in for each in observed]
-        inputs = list(parameters.theta.values())
-        logp = BatchFormula([*inputs, *stand_ins], stable_density([_by_row(rvs, stand_ins, observed[0].axis)]))
+        inputs, parts = list(parameters.theta.values()), [Part(x, x.rv, x.stand_in, x.weights) for x in observed]
+        logp = BatchFormula([*inputs, *stand_ins], stable_density([_by_row(parts, observed[0].axis)]))
         draws = [BatchFormula([*inputs, *stand_ins], [rv]) for rv in rvs]
+        order = [[x.name for x in observed].index(each.name) for each in parents_first(observed)]
         self.cases = []
         for i in range(len(parameters.probes[parameters.names[0]])):
             theta = {name: values[i : i + 1] for name, values in parameters.probes.items()}
             outcomes = [each.values[None] for each in observed]
             # Placeholders that are all alike would hide a dependence between rows, so prefer draws.
-            for j, draw in enumerate(draws):
+            for j in order:
                 try:
-                    outcomes[j] = draw(1, *theta.values(), *outcomes, rng=rng)[0]
+                    outcomes[j] = draws[j](1, *theta.values(), *outcomes, rng=rng)[0]
                 except (ValueError, NotImplementedError, RuntimeError):
                     continue
             expected = logp(1, *theta.values(), *outcomes)[0][0]
@@ -327,7 +386,7 @@ class _Proof:
         inputs = [column[rows] for column in term.columns]
         for theta, outcomes, expected in self.cases:
             tiled = {name: np.repeat(values, len(rows), axis=0) for name, values in theta.items()}
-            found = term.log_likelihood(tiled, inputs, [y[rows] for y in outcomes])
+            found = term.joint_log_likelihood(tiled, inputs, [y[rows] for y in outcomes])
             if not np.allclose(found, expected[rows], rtol=1e-7, atol=1e-9):
                 return False
         return bool(self.cases)

@@ -10,8 +10,8 @@ from pymc_samplesize.data.frames import clean_column
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
+from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Values
-from pymc_samplesize.model.read.terms import Observed
 
 type Simulator = Callable[[dict[str, Any], int, np.random.Generator], Any]
 
@@ -19,7 +19,7 @@ type Simulator = Callable[[dict[str, Any], int, np.random.Generator], Any]
 def simulate_with(simulator: Simulator, model: SizedModel, theta: Values, rng: np.random.Generator) -> Batch:
     """Call ``simulator(values, n, rng)``, where ``values`` holds the true values and the ``pm.Data`` rows."""
     data = {name: rows for sized in model.terms for name, rows in _named_rows(sized).items()}
-    names = [name for sized in model.terms for name in sized.term.names]
+    names = [name for sized in model.terms for name in sized.term.visible]
     size = len(next(iter(theta.values())))
     studies = []
     for i, stream in enumerate(rng.spawn(size)):
@@ -31,7 +31,7 @@ def simulate_with(simulator: Simulator, model: SizedModel, theta: Values, rng: n
     for sized in model.terms:
         tile = sized.term.tile
         outcomes = [
-            tiled(np.stack([_checked(sized, each, study[each.name]) for study in studies]), tile)
+            tiled(np.stack([_checked(sized, each, study.get(each.name)) for study in studies]), tile)
             for each in sized.term.observed
         ]
         inputs = [tiled(column, tile) for column in sized.source.rows(sized.rows, seeds, rng)]
@@ -54,10 +54,14 @@ def _named_rows(sized: SizedTerm) -> dict[str, np.ndarray]:
 
 
 def _checked(sized: SizedTerm, observed: Observed, values: Any) -> np.ndarray:
-    values = clean_column(observed.name, values, observed.values)
     shape = list(observed.values.shape)
     if not sized.term.whole:
         shape[observed.axis] = sized.rows
+    values = (
+        np.resize(observed.values, shape)
+        if observed.is_latent
+        else clean_column(observed.name, values, observed.values)
+    )
     if values.shape != tuple(shape):
         raise ModelError(f"The simulator gave '{observed.name}' the shape {values.shape}, not {tuple(shape)}.")
     return values[None] if sized.term.whole else np.moveaxis(values, observed.axis, 0)

@@ -232,13 +232,6 @@ def expected_data(
     return Batch(terms, np.arange(len(seeds))), faithful
 
 
-def log_likelihoods(term: LikelihoodTerm, theta: Values, tiles: Tiles) -> np.ndarray:
-    """As (data sets, rows), with 0 for the rows that have no weight."""
-    repeated, flat = flat_tiles(theta, [*tiles.inputs, *tiles.outcomes], tiles.count)
-    logp = by_dataset(term.log_likelihood(repeated, flat[: len(tiles.inputs)], flat[len(tiles.inputs) :]), tiles.count)
-    return np.where(tiles.weights > 0, logp, 0).reshape(len(logp), -1)
-
-
 def expected_events(model: SizedModel, theta: Values, rng: np.random.Generator) -> dict[str, float]:
     """The mean number of rows that are not censored, for each censored variable."""
     events = {}

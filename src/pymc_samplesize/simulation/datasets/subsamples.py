@@ -25,7 +25,7 @@ class Subsamples:
         self._given, growth = (setup, data), setup.growth
         self._first = model = growth.first
         growing = [sized.term for sized in model.terms if sized.grows]
-        names = [name for term in growing for name in term.names]
+        names = [name for term in growing for name in term.visible]
         if any(len(getattr(sized.source, "kept", ())) > 1 for sized in model.terms if not sized.term.whole):
             raise ModelError("data= draws rows whatever their arm, so it cannot be combined with arms=.")
         if growth.local or any(term.whole for term in growing):
@@ -42,7 +42,9 @@ class Subsamples:
             term = sized.term
             if sized.grows:
                 outcomes = [
-                    _outcome(each.name, by_name[each.name], y)
+                    np.resize(y, (len(by_name[names[0]]), *y.shape[1:]))
+                    if each.is_latent
+                    else _outcome(each.name, by_name[each.name], y)
                     for each, y in zip(term.observed, term.template_outcomes, strict=True)
                 ]
                 self._tables.append((_covariates(growth, term, columns, len(outcomes[0])), outcomes))

@@ -16,7 +16,7 @@ from pymc_samplesize.engines.compiled import CompiledModel
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.targets import target_gradient
-from pymc_samplesize.simulation.datasets.draw import Compression, log_likelihoods
+from pymc_samplesize.simulation.datasets.draw import Compression
 
 
 def calibrated_halves(
@@ -32,7 +32,7 @@ def calibrated_halves(
         weights, *arrays = (np.broadcast_to(x, (len(z), *x.shape[1:])) for x in tiles.by_row)
         # A row keeps its luck as rows are added after it, so that a later look extends an earlier one.
         luck = np.random.default_rng(rng.integers(2**62)).normal(size=weights.shape[::-1]).T
-        halves, enough = _halves(weights, _scores(model, compiled, index, tiles, z), gradient, luck)
+        halves, enough = _halves(weights, _scores(compiled, index, tiles, z), gradient, luck)
         faithful &= enough
         at = np.argsort(halves == 0, axis=1, kind="stable")[:, : max(1, np.count_nonzero(halves, axis=1).max())]
         columns = [tiled(x[both[:, None], at], sized.term.tile) for x in arrays]
@@ -41,17 +41,11 @@ def calibrated_halves(
     return Batch(terms, np.arange(len(both))), faithful
 
 
-def _scores(model: SizedModel, compiled: CompiledModel, index: int, tiles: Tiles, z: np.ndarray) -> np.ndarray:
+def _scores(compiled: CompiledModel, index: int, tiles: Tiles, z: np.ndarray) -> np.ndarray:
     """As (data sets, rows, parameters)."""
     with suppress(NotDifferentiable):
         return compiled.need_density().row_scores(index, z, tiles)
-    parameters, term = model.functions.parameters, model.terms[index].term
-    moves = np.eye(parameters.size)
-    for name in parameters.discrete:
-        moves[parameters.slices[name]] = 0
-    here, steps = log_likelihoods(term, parameters.to_theta(z), tiles), 1e-7 * np.maximum(np.abs(z), 1e-2)
-    changes = [log_likelihoods(term, parameters.to_theta(z + steps * move), tiles) - here for move in moves]
-    return np.stack(changes, axis=2) / steps[:, None]
+    return compiled.numeric.row_scores(index, z, tiles)
 
 
 def _halves(

@@ -1,13 +1,13 @@
 """Simulates and fits one block of studies. Every data set ends with a fit, or the work stops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pymc_samplesize import tuning
+from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch, stacked
 from pymc_samplesize.engines.base import Trial
 from pymc_samplesize.engines.fits import NOTHING_MORE, FitJob, Fits, Wanted
@@ -71,7 +71,6 @@ class Block:
         truths: Truths,
         *indices: int,
         wanted: Wanted = NOTHING_MORE,
-        tick: Callable[[], None] = lambda: None,
     ) -> None:
         self._setup, self.model, self._indices = setup, model, indices
         self.ladder = setup.ladder(model)
@@ -83,7 +82,7 @@ class Block:
         self.z = model.functions.parameters.to_z(self.theta)
         keys = np.concatenate([setup.rng(Stream.FITS, i).integers(2**62, size=BLOCK) for i in indices])
         target, no_data = model.functions.target(self.z), Batch((), np.arange(len(keys)))
-        self._job = FitJob(no_data, self.z, keys, target, self.weights, len(setup.labels), *wanted, tick)
+        self._job = FitJob(no_data, self.z, keys, target, self.weights, len(setup.labels), *wanted)
         self.truth, self._forms = target[:, : len(setup.labels)], setup.forms(model)
 
     def job(self, data: Batch) -> FitJob:
@@ -146,15 +145,7 @@ class Block:
         fit = partial(self.ladder.fit, job, method)
         if not (checkpoint := self._setup.shared.checkpoint):
             return fit()
-        data = [x for tiles in job.data.terms for x in tiles.arrays]
-        inputs = [
-            *data,
-            job.data.index,
-            job.start,
-            job.keys,
-            np.array(repr((method, job.expectations, job.depth, job.focus))),
-        ]
-        return checkpoint.fits(self.model.functions, inputs, fit)
+        return checkpoint.fits(self.model.functions, job, method, fit)
 
     def _too_large(self) -> SizeRefused:
         return SizeRefused(
@@ -170,7 +161,7 @@ class Block:
         chunk = int(np.clip(_ROWS_AT_ONCE // values, 1, BLOCK if values < 4096 or number < 2 else 8))
         firsts = positions - positions % BLOCK % chunk
         for first in np.unique(firsts).tolist():
-            self._job.tick()
+            progress.tick()
             block, offset = divmod(first, BLOCK)
             size = min(chunk, BLOCK - offset)
             theta = {name: x[first : first + size] for name, x in self.theta.items()}

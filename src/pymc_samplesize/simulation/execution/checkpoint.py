@@ -3,13 +3,13 @@
 import hashlib
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from pymc_samplesize.engines.fits import Fits
+from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.files import replacing
 from pymc_samplesize.model.read.fingerprint import fingerprint
 from pymc_samplesize.model.read.functions import ModelFunctions
@@ -58,10 +58,9 @@ class Checkpoint:
         _write(path, f"{fresh}\n".encode())
         return fresh
 
-    def fits(self, functions: ModelFunctions, inputs: Iterable[np.ndarray], fit: Callable[[], Fits]) -> Fits:
-        digest = hashlib.sha256(_library() + _fingerprint(functions))
-        for x in (*inputs, *(variable.get_value() for variable in functions.live)):
-            digest.update(f"{x.shape}{x.dtype}".encode() + x.tobytes())
+    def fits(self, functions: ModelFunctions, job: FitJob, method: str, fit: Callable[[], Fits]) -> Fits:
+        live = [variable.get_value() for variable in functions.live]
+        digest = hashlib.sha256(_library() + _fingerprint(functions) + method.encode() + job.digest(live))
         path = self._folder / f"{digest.hexdigest()[:40]}.npz"
         if saved := _read(path):
             with np.load(io.BytesIO(saved)) as arrays:

@@ -3,7 +3,7 @@
 import itertools
 import pickle
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -15,7 +15,6 @@ from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.simulation.datasets.compression import values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
 from pymc_samplesize.simulation.execution.contained import contained
-from pymc_samplesize.simulation.execution.progress import Progress
 from pymc_samplesize.simulation.execution.workers import on_all_cores, worker_count
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup
@@ -50,11 +49,11 @@ class Work:
         count = min(len(tasks), workers * -(-len(tasks) // (workers * most)))
         return [tasks[i * len(tasks) // count : (i + 1) * len(tasks) // count] for i in range(count)]
 
-    def fit(self, bundle: Sequence[Task], tick: Callable[[], None] = lambda: None) -> list[FittedSample]:
+    def fit(self, bundle: Sequence[Task]) -> list[FittedSample]:
         """Only the last block of a bundle can be short."""
         indices, counts = zip(*bundle, strict=True)
         model, expectations = self.setup.growth.at(self.n), self.wanted.expectations
-        block = Block(self.setup, model, self.truths, *indices, wanted=self.wanted, tick=tick)
+        block = Block(self.setup, model, self.truths, *indices, wanted=self.wanted)
         fits, sample = (
             block.fit(self.method, sum(counts)),
             partial(FittedSample, labels=self.setup.labels, expectations=expectations),
@@ -63,7 +62,7 @@ class Work:
         return [sample(truth=block.truth[at], weights=block.weights[at], fits=fits[at]) for at in pieces]
 
 
-def fitted_blocks(work: Work, tasks: Sequence[Task], progress: Progress) -> Generator[FittedSample, None, None]:
+def fitted_blocks(work: Work, tasks: Sequence[Task]) -> Generator[FittedSample, None, None]:
     """In the order of the tasks."""
     setup, shared = work.setup, work.setup.shared
     key = setup.token, work.truths.token, work.n, work.method, work.wanted
@@ -83,7 +82,7 @@ def fitted_blocks(work: Work, tasks: Sequence[Task], progress: Progress) -> Gene
         )
     else:
         bundles = work.bundles(missing, worker_count())
-        done = on_all_cores(lambda bundle: keep(bundle, work.fit(bundle, progress.tick)), bundles, progress)
+        done = on_all_cores(lambda bundle: keep(bundle, work.fit(bundle)), bundles)
     fresh = itertools.chain.from_iterable(done)
     try:
         for index, count in tasks:

@@ -1,6 +1,7 @@
 """Spreads work over the cores, where threads suffice as NumPy and JAX release the interpreter's lock, or beyond."""
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
@@ -10,8 +11,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from pymc_samplesize import progress
 from pymc_samplesize.model.graph.private import forks
-from pymc_samplesize.simulation.execution.progress import Progress
 
 _MOST_WORKERS = 8
 _QUEUED = 64
@@ -24,25 +25,27 @@ def worker_count() -> int:
     return min(_MOST_WORKERS, _cores())
 
 
-def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T], progress: Progress) -> Generator[R, None, None]:
+def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
     """Yield results in order. After an error or an interrupt, busy workers stop at their next tick."""
 
     def quietly(item: T) -> R:
         with np.errstate(all="ignore"):
             return work(item)
 
+    cancelled = threading.Event()
+    task = progress.cancellable(quietly, cancelled)
     with ThreadPoolExecutor(worker_count()) as pool:
         try:
             for some in itertools.batched(items, _QUEUED):
-                waiting = deque(pool.submit(quietly, item) for item in some)
+                waiting = deque(pool.submit(task, item) for item in some)
                 while waiting:
                     # Once Polars is imported, Ctrl-C does not end a wait that has no time limit.
                     if wait([waiting[0]], timeout=0.2).done:
                         yield waiting.popleft().result()
+                    progress.tick()
         except BaseException:
-            progress.cancelled.set()
+            cancelled.set()
             pool.shutdown(cancel_futures=True)
-            progress.cancelled.clear()
             raise
 
 

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-_MOST_BYTES = 2**27
-
 
 class Memory:
     """Forgets what was used longest ago."""
 
-    def __init__(self) -> None:
-        self._kept: LRUCache = LRUCache(_MOST_BYTES, getsizeof=lambda entry: entry[1])
+    def __init__(self, most_bytes: int = 2**27) -> None:
+        self._kept: LRUCache = LRUCache(most_bytes, getsizeof=lambda entry: entry[1])
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Any:
