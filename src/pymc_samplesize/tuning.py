@@ -71,6 +71,7 @@ RARE_DRIFT = 0.2  # Where the mean score is further from 0, the rows held too fe
 HEAVY_TAIL = 10.0  # v grows this much over four decades of tail probability where its tail index is 4.
 TAIL_WITHOUT_VARIANCE = 70  # At an index of 2 it grows 100-fold. This allows for its noise.
 FAR_PAST_MAX_N = 10  # A prediction this many times max_n needs no fits to confirm it.
+FAR_BELOW_FLOOR = 2  # Where an endless study is predicted to fall this many times short, a few fits confirm it.
 MOST_BROKEN = 1e-3  # Rarer true values that overflow are met, if at all, when a study is simulated.
 ROUGH_RTOL = 0.05  # Enough to tell which of several criteria may bind.
 NEIGHBOUR = 1.3  # Far enough for the slope to show through noise, and near enough to be straight.

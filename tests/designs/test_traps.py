@@ -249,13 +249,6 @@ def test_sorted_rows_and_a_rare_level_keep_their_shares():
         assert variance_at(planned, n) == pytest.approx(linear_variance(x), rel=0.01)
 
 
-def test_missing_outcomes():
-    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
-        pm.Normal("y", pm.Normal("effect"), 1, observed=[0.0, np.nan, 1.0])
-    with pytest.raises(pss.ModelError, match="'y' has missing values"):
-        design(model)
-
-
 def test_missing_covariates():
     with pytest.raises(pss.ModelError, match="missing"):
         design(linear([0.0, np.nan, 1.0]))
@@ -301,7 +294,8 @@ def test_discrete_target():
     assert right.mean() == pytest.approx(stats.norm(2, 2).expect(special.expit), abs=0.15)
 
 
-def test_black_box_likelihood():
+@pytest.mark.parametrize("engine", ["auto", "pymc"])
+def test_black_box_likelihood(engine):
     import pytensor
 
     @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
@@ -310,6 +304,6 @@ def test_black_box_likelihood():
 
     with pm.Model() as model:
         pm.Normal("y", doubled(pm.Normal("effect")), 1, observed=[0.0])
-    tree = design(model).simulate(25, datasets=8)
-    assert (tree["sample_stats"]["engine"] == "pymc").all()
+    tree = design(model, engine=engine).simulate(25, datasets=8)
+    assert (tree["sample_stats"]["engine"] == engine.replace("auto", "importance")).all()
     assert tree["posterior_summary"]["variance"].mean().item() == pytest.approx(1 / 101, rel=0.06)

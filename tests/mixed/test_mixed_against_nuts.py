@@ -25,7 +25,7 @@ def our_fits(model, target, count):
     """Of the model's own rows, by the engine that auto picks, each several times."""
     rng = np.random.default_rng(1)
     with contained():
-        sized = as_observed(model, target, None)
+        sized = as_observed(model, target, None, (), ())
         functions, ladder = sized.functions, EngineLadder(sized.functions)
         theta = DesignPrior(functions.parameters, []).draw(count, rng)
         data, z = simulate(sized, theta, Compression(), rng)[0], functions.parameters.to_z(theta)

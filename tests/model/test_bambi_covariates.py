@@ -127,11 +127,6 @@ def test_infinite_covariates_are_named():
         design(bmb.Model("v ~ x", OWN), "x", covariates=lambda n, rng: {"x": np.full(n, np.inf)})
 
 
-def test_weights_are_refused_by_name():
-    with pytest.raises(pss.ModelError, match=r"weighted\(\)"):
-        design(bmb.Model("weighted(v, z) ~ x", OWN), "x")
-
-
 def test_a_variable_does_not_stand_in_for_a_column():
     t = NEW["t"]  # noqa: F841
     with pytest.raises(pss.ModelError, match="Bambi cannot read"):

@@ -21,6 +21,7 @@ from pymc_samplesize.simulation.datasets.draw import expected_data, expected_row
 _SIZES = np.geomspace(1, 1e18, 73)
 _ROWS_AT_ONCE = 2**20
 _GOLDEN = (5**0.5 - 1) / 2
+_FINEST = 1e-14
 LOW_COUNTS = 24
 
 
@@ -99,7 +100,9 @@ class FisherPrediction:
             exact = np.isfinite(summed.unit).all(axis=(1, 2))
             for name in ("unit", "held", "drift"):
                 getattr(found, name)[rare[exact]] = getattr(summed, name)[exact]
-        self.usable = np.isfinite(found.unit + found.held).all(axis=(1, 2))
+        # Noise below the rounding of its own mean cannot be simulated.
+        is_resolved = (np.einsum("bii->bi", found.unit) * found.z**2 < _FINEST**-2).all(axis=1)
+        self.usable = np.isfinite(found.unit + found.held).all(axis=(1, 2)) & is_resolved
         self.theta = {name: x[self.usable] for name, x in theta.items()}
         self.weights, self.broken = weights[self.usable], weights[~self.usable].sum() / weights.sum()
         z, unit = found.z[self.usable], found.unit[self.usable]

@@ -31,6 +31,11 @@ def _takes_both_signs(values: np.ndarray) -> bool:
     return bool(((values > 0).any(axis=0) & (values < 0).any(axis=0)).any())
 
 
+def work_per_draw(model: SizedModel) -> int:
+    size = model.functions.parameters.size
+    return sum(expected_rows(s) * s.term.values_per_row for s in model.terms) * (4 + size) + size**3
+
+
 class Screen:
     """Predictions for one design. They guide the search, and refuse only what is far out of reach."""
 
@@ -41,9 +46,7 @@ class Screen:
         self._strata: dict[tuple, Stratified] = {}
         self.typical = Typical(setup, model)
         self._prior = self.typical.prior
-        size = model.functions.parameters.size
-        work = sum(expected_rows(s) * s.term.values_per_row for s in model.terms) * (4 + size) + size**3
-        self._draws = int(np.clip(4e7 // work, 96, 96 if isinstance(density, NumericDensity) else 2048))
+        self._draws = int(np.clip(4e7 // work_per_draw(model), 96, 96 if isinstance(density, NumericDensity) else 2048))
         self.plain = self._curves(self._prior.draw(self._draws, setup.rng(Stream.SCREEN_TRUTHS)))
         self.regular = bool(len(self.plain.drift)) and np.median(self.plain.drift) < 0.4
 

@@ -13,7 +13,7 @@ from pymc_samplesize.criteria import Criterion, Precision
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.errors import ModelError, NoVariance, SizeRefused, Unmeasurable, Unreachable
-from pymc_samplesize.fisher.screen import Screen
+from pymc_samplesize.fisher.screen import Screen, work_per_draw
 from pymc_samplesize.laws.simulated import SimulatedLaw, rescaled
 from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.search import extremes
@@ -33,6 +33,7 @@ _MOST_PAST_CEILING = 10_000
 _SECONDS_FOR_NOTES = 1
 _REFERENCE_SIZE = 10**6
 _SCREENED_VALUES = 100
+_MOST_SCREENED_WORK = 10**7
 _LARGEST_SECOND_LOOK = 2**18
 
 
@@ -73,6 +74,8 @@ class Planner:
         """None where the Fisher information is not available, or does not govern the posterior."""
         growth = self.setup.growth
         n = n or self._screened_size
+        if will_fit and self._is_too_large(n):
+            return None
         if (n, relative) not in self._screens:
             model, found = growth.at(n), None
             self.setup.prior(model)
@@ -92,6 +95,11 @@ class Planner:
                 raise Overflow({name: x[failed] for name, x in theta.items()}, "simulated")
             self._screens[n, relative] = found if found and found.regular else None
         return self._screens[n, relative]
+
+    def _is_too_large(self, n: int) -> bool:
+        """Whether the screen of a mixed model would take longer than the fits that it saves."""
+        model = self.setup.growth.at(n)
+        return work_per_draw(model) > _MOST_SCREENED_WORK and bool(model.functions.latent.names)
 
     def truths(self, criterion: Criterion, n: int) -> Truths:
         """Strata learnt from the screen, or else from a block of plain studies."""
@@ -153,9 +161,10 @@ class Planner:
             return SearchResult(criterion, root, studies, screen)
 
         try:
-            studies = Studies(self.setup, self.truths(criterion, start), criteria)
-            extremes.refuse_hard_fits(studies, self.screen(criterion.is_relative), criterion, start)
-            return studies.until_checks_pass(search)
+            guide = self.screen(criterion.is_relative)
+            tried = Studies(self.setup, self.truths(criterion, start) if guide else Plain())
+            extremes.refuse_hard_fits(tried, guide, criterion, start)
+            return Studies(self.setup, self.truths(criterion, start), criteria).until_checks_pass(search)
         except TimeUp:
             if predicted is None:
                 raise
@@ -229,6 +238,8 @@ class Planner:
         """Where to start, the size by which the level has settled, and the screen if it holds at all sizes."""
         setup, screen = self.setup, self.screen(criterion.is_relative)
         first, never = setup.growth.first.n, np.inf if criterion.located else 0
+        if self._is_too_large(self._screened_size):
+            return min(max_n, first), 20 * first + never, None
         if screen is None:
             start = min(max_n, first if setup.parameters_grow else int(np.clip(first, 30, 400)))
             # Where events are too rare for the screen, the data may begin to tell only in a very large study.
@@ -270,6 +281,9 @@ class Planner:
         if (floor := curves.shortfall(guide, 1e18)) > 1e100:
             raise Unreachable(f"Neither the data nor the prior pin down {self._target}: it is not identified.")
         settled = max(30.0, curves.size(guide, 1.05 * floor))
+        if floor > tuning.FAR_BELOW_FLOOR:
+            # Very large studies of such a model are hard to fit, and a floor this high shows in moderate ones.
+            settled = min(settled, 20 * first)
         return int(np.clip(min(size, settled), 1, max_n)), settled, screen
 
     @contextmanager

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 
-from pymc_samplesize import advice
+from pymc_samplesize import advice, tuning
 from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.errors import ModelError, Obstacle
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
@@ -81,12 +81,15 @@ def _about_the_prior(recipe: Recipe) -> str | None:
     except (ValueError, OverflowError):
         return advice.extreme_prior(culprits, "simulated", values)
     for sized, tiles in zip(model.terms, data.terms, strict=True):
-        if not np.isfinite(sized.term.log_likelihoods(theta, tiles)).all():
+        logp = sized.term.log_likelihoods(theta, tiles)
+        if not np.isfinite(logp).all():
             return advice.extreme_prior(culprits, "simulated", values)
         largest = np.abs(tiles.outcomes[0]).max() / np.abs(sized.term.template_outcomes[0]).max()
-        if largest > _FAR_BEYOND and recipe.pilot_rows:
+        are_certain = np.mean(np.abs(logp).max(axis=1) < 1e-3) > tuning.MANY_FAILURES
+        if (largest > _FAR_BEYOND or are_certain) and recipe.pilot_rows:
             return (
-                f"The prior of {listed(culprits)} gives data far beyond the model's own, and such studies would drive "
+                f"The prior of {listed(culprits)} gives data far more extreme than the model's own, and such "
+                f"studies would drive "
                 f"n. Paste this line, and put in the numbers or distributions that you expect:\n{paste_line(values)}"
             )
     return None

@@ -105,7 +105,7 @@ class Recipe:
             or options.after_pilot
             or any(x.term.whole for x in sized.terms)
         ):
-            sized = as_observed(model, self.target, self.coords, sized.functions.parameters.discrete, options.collected)
+            sized = as_observed(model, self.target, self.coords, sized.functions.parameters.names, options.collected)
         return observed_data(sized), setup.ladder(sized).model
 
     def _own_posterior(self, setup: Setup) -> Deferred:

@@ -133,7 +133,7 @@ class Proposal:
     """
 
     def __init__(self, profiles: Profiles, temper: float, wide: float | None) -> None:
-        knots, changes = profiles.knots, np.fmax(profiles.changes, -200)
+        knots, changes = profiles.knots, np.fmax(profiles.changes, -200).clip(max=1e6)
         inside = _MIDDLES.clip(knots[0], knots[-1])
         slopes = [
             ((changes[..., i] - changes[..., j]) / (knots[1] - knots[0])).clip(_LEAST_SLOPE)

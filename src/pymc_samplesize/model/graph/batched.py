@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.timeseries import AutoRegressiveRV
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph import Apply, Op, Variable
+from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor import TensorType
 from pytensor.tensor.random.op import RandomVariable
@@ -19,7 +20,7 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize import progress
 from pymc_samplesize.memory import Memory
-from pymc_samplesize.model.graph.tools import is_black_box, rebuild, without_checks
+from pymc_samplesize.model.graph.tools import among, flatten, is_black_box, rebuild, without_checks
 
 _REJECTION_ROUNDS = 8
 _MOST_REMEMBERED = 2**23
@@ -132,7 +133,12 @@ class _Loop:
     def can_run(node: Apply) -> bool:
         op = node.op
         untraced = op.outer_untraced_sit_sot(node.inputs)
-        return not (op.info.as_while or op.info.n_mit_mot) and all(isinstance(x.type, RandomType) for x in untraced)
+        if op.info.as_while or op.info.n_mit_mot or not all(isinstance(x.type, RandomType) for x in untraced):
+            return False
+        copies = {x: x.type() for x in op.inner_inputs}
+        steps = toposort(flatten(rebuild(op.inner_outputs, copies)))
+        # A draw whose size changes from step to step, as in an LKJ prior, cannot be batched.
+        return not among(copies.values(), [x.inputs[1] for x in steps if isinstance(x.op, RandomVariable)])
 
     def __call__(self, rng: np.random.Generator, steps: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         sequences, rest = arrays[: self._sequences], arrays[self._sequences :]

@@ -22,8 +22,9 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorType
-from pytensor.tensor.basic import Alloc, MakeVector
+from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
@@ -78,6 +79,8 @@ def flatten(outputs: Sequence[Variable], first: Remake | None = None) -> list[Va
         if isinstance(node.op, OpFromGraph):
             inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
             return rebuild(node.op.inner_outputs, inner, remake)
+        if isinstance(node.op, AllocEmpty):
+            return [pt.zeros(inputs, node.op.dtype)]
         if isinstance(node.op, Shape | Shape_i) and None not in inputs[0].type.shape:
             shape = np.array(inputs[0].type.shape, dtype="int64")
             return [pt.constant(shape if isinstance(node.op, Shape) else shape[node.op.i])]
@@ -158,6 +161,30 @@ def without_dims(outputs: Sequence[Variable]) -> list[Variable]:
         return list(outputs)
     tensors = [out.values if isinstance(out.type, XTensorType) else out for out in outputs]
     return list(rewrite_graph(tensors, include=("lower_xtensor",), clone=True))
+
+
+def with_axes_kept(outputs: Sequence[Variable]) -> list[Variable]:
+    """PyTensor's ``dot`` folds a stack of matrices into one, which would hide the axis of their rows."""
+
+    def remake(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+        if not isinstance(node.op, Reshape):
+            return None
+        product = inputs[0].owner
+        if product and isinstance(product.op, DimShuffle) and product.op.drop:
+            product = product.inputs[0].owner
+        if not (product and isinstance(product.op, Dot)):
+            return None
+        folded, matrix = product.inputs
+        if not (folded.owner and isinstance(folded.owner.op, Reshape)):
+            return None
+        stack, shape = folded.owner.inputs[0], node.outputs[0].type.shape
+        if None in (*shape, *stack.type.shape) or stack.type.shape != (*shape[: stack.ndim - 1], matrix.type.shape[0]):
+            return None
+        kept = (stack[..., None] * matrix).sum(axis=-2)
+        kept = kept[..., 0] if inputs[0].ndim == 1 else kept
+        return [kept] if kept.type.shape == shape else None
+
+    return rebuild(outputs, {}, remake)
 
 
 def shape_of(variable: Variable) -> tuple[int, ...]:

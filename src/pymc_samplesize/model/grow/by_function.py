@@ -21,6 +21,7 @@ from pymc_samplesize.errors import ModelError, SizeRefused, reraise_if_ours
 from pymc_samplesize.model.grow.growers import size_of
 from pymc_samplesize.model.grow.options import loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
+from pymc_samplesize.model.read.collapsed import collapsible
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.observed import (
@@ -188,7 +189,9 @@ class FunctionGrowth:
             raise SizeRefused(f"At n = {n:,} the groups would have more than {tuning.MOST_GROUPED_ROWS:,} rows in all.")
 
     def _terms(self, model: pm.Model) -> tuple[FrozenModel, Parameters, list[LikelihoodTerm]]:
-        summed = summable(model, kept_variables(model, self._target, self._kept)) if self._can_sum else []
+        kept = kept_variables(model, self._target, [*self._kept, *self._in_hand])
+        summed = summable(model, kept) if self._can_sum else []
+        summed += collapsible(model, kept) if self._as_observed else []
         frozen = FrozenModel(model, collected=self._in_hand, summed=summed)
         check_model(frozen)
         parameters = Parameters(frozen)

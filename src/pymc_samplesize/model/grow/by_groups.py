@@ -25,7 +25,7 @@ from pymc_samplesize.model.grow.visits import in_long_form, times_of
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_density
 from pymc_samplesize.model.read.groupings import Groupings
 from pymc_samplesize.model.read.latent import LatentStructure
-from pymc_samplesize.model.read.observed import read_observed
+from pymc_samplesize.model.read.observed import refuse_bounds_from_outcomes
 from pymc_samplesize.model.read.outcome import Observed
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target
@@ -67,7 +67,9 @@ class GroupBuilder(Template):
         factors: Mapping[str, Mapping[str, int]],
         options: GrowthOptions,
     ) -> None:
-        super().__init__(frozen, parameters, target)
+        super().__init__(frozen, parameters, target, options.censoring)
+        for each in self._observed:
+            refuse_bounds_from_outcomes(each)
         lengths = {name: next(parameters.shapes[x][at] for x, at in local.items()) for name, local in factors.items()}
         columns = self._to_long_form(next(iter(lengths.values()))) if isinstance(options.dropout, Attrition) else None
         graphs = [*(each.rv for each in self._observed), *self._priors.values(), self._target]
@@ -247,7 +249,7 @@ class GroupBuilder(Template):
         copied = probe | {name: self._taken(probe[name], copies, x) for name, x in self._groupings.variables.items()}
 
         def log_likelihoods(frozen: FrozenModel, theta: dict[str, np.ndarray]) -> np.ndarray:
-            observed = read_observed(frozen, as_written=True)[0]
+            observed = self._read(frozen, as_written=True)
             terms = [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
             formula = Formula([*frozen.theta.values(), *(each.stand_in for each in observed)], stable_density(terms))
             found = formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))

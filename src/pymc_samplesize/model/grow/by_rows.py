@@ -142,6 +142,7 @@ class TemplateGrowth:
             words.append("each study has its own censoring bounds")
         if linked_names := [listed(x.term.visible) for x in growing if len(x.term.visible) > 1]:
             words.append(f"{linked_names[0]} are simulated together")
+        words += [f"each row has a new value of '{x.name}'" for x in self.frozen.collapsed.values()]
         words += unseen_in_words([each for x in growing for each in x.term.observed])
         return "; ".join(words + roles_in_words(self.frozen, self._fixed))
 

@@ -1,17 +1,20 @@
 """The planned study's censoring bounds, in place of the model's."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
+from pytensor.graph import Variable
 
 from pymc_samplesize.data.frames import clean_column
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.grow.covariates import first_that_works
 from pymc_samplesize.model.read.frozen import FrozenModel
+from pymc_samplesize.model.read.outcome import Observed
 
 _SIDES = {"lower": -np.inf, "upper": np.inf}
 
@@ -42,6 +45,14 @@ class Censoring:
             for side, x in example.items()
         }
 
+    def for_all_rows(self) -> dict[str, Variable]:
+        if any(bound.ndim for bound in self.bounds.values()):
+            raise ModelError(
+                "Where groups grow, censoring must be one bound for all rows. For bounds that vary, give Design a "
+                "function from n to the model."
+            )
+        return self.bounds
+
     def draw(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The bounds that vary by row, by the names of their constants."""
         return {f"censoring {side}": x for side, x in self._read(n, rng).items() if x.ndim}
@@ -66,3 +77,11 @@ class Censoring:
             else:
                 bounds[side] = rng.choice(x, n) if x.ndim else x
         return bounds
+
+
+def within_bounds(observed: Observed, bounds: Mapping[str, Variable]) -> Observed:
+    """With values that the planned bounds allow."""
+    if not bounds or not isinstance(observed.rv.owner.op, CensoredRV):
+        return observed
+    low, high = (bounds[side].data if side in bounds else end for side, end in _SIDES.items())
+    return replace(observed, values=observed.values.clip(low, high).astype(observed.values.dtype))

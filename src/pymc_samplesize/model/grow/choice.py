@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pymc_samplesize.model.grow.by_time import SeriesBuilder, time_points
 from pymc_samplesize.model.grow.options import GrowthOptions, loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import Growth, SizedModel
 from pymc_samplesize.model.grow.template import TARGET
+from pymc_samplesize.model.read.collapsed import collapsible
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.latent import LatentStructure
@@ -51,14 +53,19 @@ def growth_of(
         _refuse_options(rows | {"grow": grow}, "A function of n builds each study itself, so put it there")
         _refuse_attrition(options)
         return _by_function(model, target, coords, options), {}
-    if summed := summable(model, kept_variables(model, target, [*options.stated, *options.collected])):
+    kept = kept_variables(model, target, [*options.stated, *options.collected])
+    summed, names = summable(model, kept), [rv.name for rv in model.observed_RVs]
+    if grow is None and not options.after_pilot and not options.fixed and len(names) == 1:
+        summed += collapsible(model, kept)
+    if summed:
         # Latent values that belong to groups of rows are summed out once the groups have been copied.
         with suppress(RowsNotSeparable, NotSummable):
             frozen, parameters, wanted = _read(
                 FrozenModel(model, live, options.collected, summed=summed), target, coords
             )
             if not any(_factors(frozen, parameters, grow).values()):
-                return _by_rows(frozen, parameters, wanted, options, entropy), {}
+                by_rows = replace(options, grow=names) if frozen.collapsed else options
+                return _by_rows(frozen, parameters, wanted, by_rows, entropy), {}
 
     frozen, parameters, wanted = _read(FrozenModel(model, live, options.collected), target, coords)
     if length := time_points(frozen, grow):
@@ -83,6 +90,8 @@ def growth_of(
                 raise
             factors, counts_rows = {frozen.observed[0].name: local}, True
             parameters = Parameters(frozen)
+    if not options.after_pilot:
+        del rows["censoring"]
     _refuse_options(rows, "New groups reuse the model's own rows. Give Design a function of n instead")
     return _by_groups(frozen, GroupBuilder(frozen, parameters, wanted, factors, options), wanted, options, counts_rows)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,7 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.model.graph.resize import resize
 from pymc_samplesize.model.graph.to_numpy import Formula, fold
+from pymc_samplesize.model.grow.censoring import Censoring, within_bounds
 from pymc_samplesize.model.read.frozen import WEIGHTS, FrozenModel, stable_density
 from pymc_samplesize.model.read.observed import read_observed
 from pymc_samplesize.model.read.outcome import Observed
@@ -31,11 +33,16 @@ class Template(ABC):
 
     local: list[str]
 
-    def __init__(self, frozen: FrozenModel, parameters: Parameters, target: Target) -> None:
+    def __init__(self, frozen: FrozenModel, parameters: Parameters, target: Target, censoring: Any = None) -> None:
         self._frozen, self._parameters, self._target = frozen, parameters, target.elements
-        self._observed, _ = read_observed(frozen)
+        self._bounds = {} if censoring is None else Censoring(frozen, censoring).for_all_rows()
+        self._observed = self._read(frozen)
         self._priors = dict(zip(parameters.names, fold(list(parameters.priors.values()))[0], strict=True))
         self._potentials = fold([frozen.factor(x) for x in frozen.potentials])[0]
+
+    def _read(self, frozen: FrozenModel, *, as_written: bool = False) -> list[Observed]:
+        observed, _ = read_observed(frozen, self._bounds, as_written=as_written)
+        return [within_bounds(each, self._bounds) for each in observed]
 
     @abstractmethod
     def __call__(self, point: Point) -> pm.Model: ...
@@ -79,7 +86,7 @@ class Template(ABC):
         frozen = self._frozen if model is None else FrozenModel(model)
         target = self._target if model is None else frozen.copy([model[TARGET]])[0]
         terms = [pm.logp(frozen.distribution(name), x, warn_rvs=False).sum() for name, x in frozen.theta.items()]
-        observed, _ = read_observed(frozen, as_written=True)
+        observed = self._read(frozen, as_written=True)
         terms += [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
         inputs = [*frozen.theta.values(), *(each.stand_in for each in observed)]
         formula = Formula(inputs, [*stable_density([pt.add(*terms)]), target])

@@ -29,8 +29,10 @@ from pymc_samplesize.model.graph.tools import (
     shape_of,
     standing_for,
     wide,
+    with_axes_kept,
     without_dims,
 )
+from pymc_samplesize.model.read.collapsed import marginal_of
 from pymc_samplesize.model.read.imputed import imputed_in
 from pymc_samplesize.model.read.outcome import support_of
 from pymc_samplesize.model.read.unsupported import refuse_minibatches, refuse_missing_density
@@ -62,6 +64,8 @@ class FrozenModel:
     free, observed, potentials : list
         The model's variables in each role. Those ``collected`` count among the potentials, as their data are in hand.
         ``observed`` ends with the discrete variables that are ``summed`` out, as they are simulated with the rows.
+    collapsed : dict
+        For an observed variable, the continuous one among ``summed`` that its distribution absorbs.
     data : dict
         The constant that stands for each ``pm.Data``, apart from those given ``live`` stand-ins.
     """
@@ -85,7 +89,13 @@ class FrozenModel:
         for each in self._imputed.values():
             self.observed[self.observed.index(each.observed)] = each.joined
             self.free.remove(each.unobserved)
-        self.observed += [model[name] for name in summed]
+        self.observed += [model[name] for name in summed if not model[name].dtype.startswith("float")]
+        self.collapsed = {
+            rv: latent
+            for rv in self.observed
+            for latent in among([model[name] for name in summed], [rv])
+            if latent not in self.observed
+        }
         if only_informed:
             self._keep_informed()
         self.data: dict[str, Variable] = {}
@@ -137,7 +147,7 @@ class FrozenModel:
         labelled = {old: standing_for(old, new) for old, new in (replacements or {}).items()}
         with as_built(self.model.free_RVs):
             copies = without_dims(rebuild(outputs, self._stand_ins | labelled))
-        return self._with_known_shapes(promoted(copies))
+        return self._with_known_shapes(with_axes_kept(promoted(copies)))
 
     def _with_known_shapes(self, outputs: list[Variable]) -> list[Variable]:
         """A black box need not say what shape it returns, so it is run once, at the model's initial values."""
@@ -193,6 +203,8 @@ class FrozenModel:
 
     def as_drawn(self, rv: Variable) -> Variable:
         """The distribution of one of ``observed``."""
+        if rv in self.collapsed:
+            return marginal_of(rv, self.collapsed[rv])
         return self._imputed[rv].whole if rv in self._imputed else rv
 
     def value_of(self, rv: Variable) -> Variable:

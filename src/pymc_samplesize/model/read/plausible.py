@@ -20,7 +20,7 @@ def median_of(parameters: Parameters, name: str, draws: Values) -> np.ndarray:
         centre = np.where(np.abs(centre) < 0.08 * (high - low), 0.0, centre)
     else:
         # The median of a prior such as Gamma(0.001, 0.001) is itself absurd.
-        centre[at] = np.where(high - low > 20, 0.0, centre)[at]
+        centre[at] = np.where((high - low > 8) | (np.abs(centre) > 500), 0.0, centre)[at]
     median = parameters.to_theta(centre[None])[name][0]
     if at.stop - at.start != median.size or name in parameters.custom_transforms:
         return median
