@@ -9,6 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -158,3 +159,24 @@ def estimate(words: str) -> None:
     """Say what is known of the answer so far."""
     if display := _call.get().display:
         display.estimate = words
+
+
+class TimedLock:
+    """A re-entrant lock, the wait for which ends at the call's limit."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(timeout=0.2):
+            tick()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+def result_of[R](future: Future[R]) -> R:
+    # Once Polars is imported, Ctrl-C does not end a wait that has no time limit.
+    while not wait([future], timeout=0.2).done:
+        tick()
+    return future.result()

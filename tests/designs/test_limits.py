@@ -41,4 +41,4 @@ def test_each_limit_is_stated():
     run = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
     lines = run.stdout.splitlines()
     assert len(lines) == 19
-    assert [line for line in lines if "at most" not in line] == []
+    assert [line for line in lines if "at most" not in line and "the limit is" not in line] == []

@@ -10,9 +10,9 @@ import pytest
 from gallery_models import CASES
 
 import pymc_samplesize as pss
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.model.graph.resize import value_constants
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
-from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
 

@@ -9,12 +9,12 @@ from scipy.special import softmax
 
 import mixed_models
 from pymc_samplesize.engines.base import Trial
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.ladder import EngineLadder
 from pymc_samplesize.model.grow.choice import as_observed
 from pymc_samplesize.model.read.design_prior import DesignPrior
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
-from pymc_samplesize.simulation.execution.contained import contained
 
 REPEATS = 6
 # NUTS is itself off in the funnels of three_levels, which is centred, so that has a grid.

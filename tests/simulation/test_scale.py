@@ -17,11 +17,11 @@ from distributed import Client, LocalCluster
 
 import pymc_samplesize as pss
 import reference_models
+from pymc_samplesize.engines.contained import one_blas_thread
 from pymc_samplesize.engines.fits import Fits
 from pymc_samplesize.engines.ladder import EngineLadder
 from pymc_samplesize.memory import Memory
 from pymc_samplesize.simulation.execution.block import Block
-from pymc_samplesize.simulation.execution.contained import one_blas_thread
 from pymc_samplesize.simulation.truths.strata import Plain
 from small_models import design
 

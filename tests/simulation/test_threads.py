@@ -12,8 +12,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import pymc_samplesize as pss
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.mcmc.pymc_samplers import quietly
-from pymc_samplesize.simulation.execution.contained import contained
 from small_models import design, linear, linear_variance, variance_at
 
 

@@ -16,6 +16,7 @@ from pymc_samplesize import arguments
 from pymc_samplesize.checking import compare, families
 from pymc_samplesize.checking.integrated import IntegratedLikelihood
 from pymc_samplesize.checking.profile import JointRegion, NoPeak, Profile
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.density import NotDifferentiable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.kl import Interval, MultinomialRegion, thresholds
@@ -26,7 +27,6 @@ from pymc_samplesize.model.read.likelihood import Likelihood, Outcome, outcome_o
 from pymc_samplesize.model.read.observed import refuse_other_data
 from pymc_samplesize.model.read.targets import TargetSpec
 from pymc_samplesize.results.check import Check
-from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.wording import listed
 
 _MOST_PARAMETERS = 100

@@ -26,6 +26,7 @@ from pymc_samplesize.designs.simulated.obstacles import unless_obstructed
 from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.ladder import engine_names
 from pymc_samplesize.errors import ModelError, NoClosedForm
 from pymc_samplesize.model.grow.bambi_function import BambiFunction
@@ -42,7 +43,6 @@ from pymc_samplesize.results.verification import Verification
 from pymc_samplesize.search.solver import RealData, Solution, Solver
 from pymc_samplesize.simulation.datasets.custom import Simulator
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
-from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
 
 

@@ -250,6 +250,9 @@ class Planner:
         screen.refuse_infinite_level(criterion, min(max_n, screen.plain.size(criterion)))
         if setup.parameters_grow:
             guess = screen.model.n * screen.curves(criterion).shortfall(criterion, screen.model.n)
+            most = tuning.MOST_PARAMETERS * screen.model.n / screen.model.functions.parameters.size
+            if guess > 2 * most and screen.is_vague(criterion):
+                raise Overflow(screen.plain.theta, f"made precise enough (n would be {about(guess)})")
             return int(np.clip(guess, first / 4, min(max_n, 8 * first)).clip(1, max_n)), 20 * first + never, None
         size = screen.curves(criterion).size(criterion)
         for _ in range(0 if setup.growth.is_steady or all(s.term.whole for s in screen.model.terms) else 3):
@@ -374,7 +377,7 @@ class Planner:
         progress.update("finding the values that the model's data suggest")
         with suppress(ModelError, Overflow, TimeUp):
             if self.setup.suggested and (values := self.setup.suggested()) is not None:
-                return Planner(self.setup.varied(values), 0).predicted(criterion)
+                return Planner(self.setup.varied(values), 0).predicted(criterion.on_average() or criterion)
         return None
 
 

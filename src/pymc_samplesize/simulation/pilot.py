@@ -13,6 +13,8 @@ from pymc_samplesize.model.read.parameters import Parameters, Values
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.setup import DataMaker
 
+_FAR_BETTER = 20
+
 
 class WithCollected:
     """Simulates studies, and puts the real values back for the groups that a pilot had, which come first."""
@@ -44,17 +46,23 @@ class RowByRow:
         return simulate(model, theta, Compression(), rng)[0]
 
 
-def _start(model: CompiledModel) -> np.ndarray:
-    return model.functions.parameters.initial[None]
+def _start(data: Batch, model: CompiledModel) -> np.ndarray:
+    """The origin, unless ``pm.sample`` would start at a far better point. Under a vague prior that can be far out."""
+    parameters = model.functions.parameters
+    z = np.array([parameters.initial, parameters.to_z(parameters.probes)[-1]])
+    heights = sum(parameters.log_prior_terms(z).values(), np.array([-_FAR_BETTER, 0.0]))
+    for term, tiles in zip(model.functions.terms, data.terms, strict=True):
+        heights += (tiles.by_row[0] * term.log_likelihoods(parameters.to_theta(z), tiles)).sum(axis=1)
+    return z[[np.nan_to_num(heights, nan=-np.inf).argmax()]]
 
 
 def posterior_of(data: Batch, model: CompiledModel, rng: np.random.Generator) -> xr.Dataset:
-    return _labelled(model.functions.parameters, draws_of(data, model, _start(model), rng)[0])
+    return _labelled(model.functions.parameters, draws_of(data, model, _start(data, model), rng)[0])
 
 
 def typical_of(data: Batch, model: CompiledModel, rng: np.random.Generator) -> xr.Dataset | None:
     """As a posterior of one draw."""
-    z = typical_point(data, model, _start(model), rng)
+    z = typical_point(data, model, _start(data, model), rng)
     return None if z is None else _labelled(model.functions.parameters, z)
 
 

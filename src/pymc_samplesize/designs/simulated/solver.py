@@ -11,6 +11,7 @@ from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.simulated import single
 from pymc_samplesize.designs.simulated.solution import SimulatedSolution
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.errors import ModelError, NoLimit
 from pymc_samplesize.fisher.limit import SimulatedLimit
 from pymc_samplesize.fisher.regularity import STILL_PLANS
@@ -21,7 +22,6 @@ from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.datasets.subsamples import Subsamples
 from pymc_samplesize.simulation.execution.block import Overflow
-from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.looks import at_each_look
 from pymc_samplesize.simulation.pilot import posterior_of

@@ -154,7 +154,8 @@ class RidgeSampler:
         means, variances, _, _ = moments(weights, values)
         fits.set_from_halves(centre + jackknifed(means), jackknifed(variances))
         fits.rank = (weights[..., None] * (values + centre < job.truth[:, None])).sum(axis=1)
-        fits.origin, fits.quantiles = centre[:, 0], quantiles.of_many_points(values, weights, fits.quantiles.shape[3])
+        fits.origin = centre[:, 0].copy()
+        fits.quantiles = quantiles.of_many_points(values, weights, fits.quantiles.shape[3])
         fits.take_expectations(job, in_halves(values + centre), in_halves(weights))
         fits.ess[:], fits.log_evidence = 1 / (weights**2).sum(axis=1), total + frames.log_volume
         # Points that differ only in their stretch are not independent.

@@ -1,9 +1,9 @@
 """PyMC's own samplers, compiled once, for whatever the batched engines cannot fit."""
 
 import logging
-import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from pymc_samplesize import progress, tuning
 from pymc_samplesize.data.batch import Batch
 from pymc_samplesize.engines.base import Budget, Engine, Trial
 from pymc_samplesize.engines.compiled import CompiledModel
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.mcmc.chains import arviz_diagnostics, summarise_chains
 from pymc_samplesize.engines.mcmc.swappable import SwappableModel
@@ -63,7 +64,7 @@ class PyMCEngine(Engine):
 
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
-        self._functions, self._lock = model.functions, threading.Lock()
+        self._functions, self._lock = model.functions, progress.TimedLock()
 
     def suits(self, trial: Trial) -> str | None:
         if trial.asked == self.name:
@@ -96,7 +97,7 @@ class PyMCEngine(Engine):
     ) -> tuple[np.ndarray, float, int] | None:
         """Two chains of z, their mean log density and their divergences. None if they cannot start."""
         with self._lock:
-            model, compiled = self._model, self._nutpie
+            model, compiled = self._model, progress.result_of(self._nutpie)
             arrays = model.data(data, position, start)
             if compiled is None:
                 return self._step(arrays, start, seed, 2 * draws)
@@ -151,7 +152,15 @@ class PyMCEngine(Engine):
         return SwappableModel(self._functions)
 
     @cached_property
-    def _nutpie(self) -> Any:
+    def _nutpie(self) -> Future:
+        """Compiling can take a minute and cannot be stopped, so a call that runs out of time leaves it going."""
+        thread = ThreadPoolExecutor(1)
+        compiled = thread.submit(self._compile)
+        thread.shutdown(wait=False)
+        return compiled
+
+    @contained()
+    def _compile(self) -> Any:
         import nutpie
 
         if self._functions.parameters.discrete or not self._model.has_gradient:

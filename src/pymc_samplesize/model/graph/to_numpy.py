@@ -40,7 +40,7 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
-    ps.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
+    ps.Second: lambda like, x: np.broadcast_to(x, np.broadcast_shapes(np.shape(like), np.shape(x))),
     ps.math.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     ps.math.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     ps.math.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),

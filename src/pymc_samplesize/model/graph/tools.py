@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -30,10 +29,12 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
+from pymc_samplesize import progress
+
 # Starts the name of data that keep their freedom to change.
 LIVE = "live data: "
 # PyTensor changes its global flags while it compiles, which another thread's compilation would pick up.
-compiling = threading.RLock()
+compiling = progress.TimedLock()
 _MOVES_VALUES = AdvancedSubtensor | Alloc | DimShuffle | Reshape | SpecifyShape | Subtensor
 
 type Remake = Callable[[Apply, list[Variable]], Sequence[Variable] | None]

@@ -15,6 +15,7 @@ from pymc_samplesize.data.attrition import visit_numbers
 from pymc_samplesize.data.nesting import Axis, Copies
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
+from pymc_samplesize.model.graph.rewrites import simplified
 from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.graph.tools import is_array
 from pymc_samplesize.model.grow.by_rows import FUNCTION_FORM
@@ -251,7 +252,9 @@ class GroupBuilder(Template):
         def log_likelihoods(frozen: FrozenModel, theta: dict[str, np.ndarray]) -> np.ndarray:
             observed = self._read(frozen, as_written=True)
             terms = [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
-            formula = Formula([*frozen.theta.values(), *(each.stand_in for each in observed)], stable_density(terms))
+            formula = Formula(
+                [*frozen.theta.values(), *(each.stand_in for each in observed)], simplified(stable_density(terms))
+            )
             found = formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))
             return np.array([x / each.values.size for x, each in zip(found, observed, strict=True)])
 

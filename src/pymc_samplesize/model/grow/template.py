@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from pymc_samplesize.model.graph.resize import resize
+from pymc_samplesize.model.graph.rewrites import simplified
 from pymc_samplesize.model.graph.to_numpy import Formula, fold
 from pymc_samplesize.model.grow.censoring import Censoring, within_bounds
 from pymc_samplesize.model.read.frozen import WEIGHTS, FrozenModel, stable_density
@@ -89,5 +90,5 @@ class Template(ABC):
         observed = self._read(frozen, as_written=True)
         terms += [pm.logp(each.rv, each.stand_in, warn_rvs=False).sum() for each in observed]
         inputs = [*frozen.theta.values(), *(each.stand_in for each in observed)]
-        formula = Formula(inputs, [*stable_density([pt.add(*terms)]), target])
+        formula = Formula(inputs, [*simplified(stable_density([pt.add(*terms)])), target])
         return formula(*(theta[name] for name in frozen.theta), *(each.values for each in observed))

@@ -25,8 +25,8 @@ def marginal_of(outcome: Variable, latent: Variable) -> Variable | None:
         return None
     first, second = prior.op.dist_params(prior)
     if trials:
-        return pm.BetaBinomial.dist(*trials, first, second, shape=outcome.type.shape)
-    return pm.NegativeBinomial.dist(math.prod(others, start=first * second), first, shape=outcome.type.shape)
+        return pm.BetaBinomial.dist(n=trials[0], alpha=first, beta=second, shape=outcome.type.shape)
+    return pm.NegativeBinomial.dist(mu=math.prod(others, start=first * second), alpha=first, shape=outcome.type.shape)
 
 
 def collapsible(model: pm.Model, kept: Collection[Variable]) -> list[str]:

@@ -130,13 +130,17 @@ def _columns(parts: Sequence[Part]) -> list[_Column]:
 
 def integrated(parts: Sequence[Part], joint: Variable, nodes: int = tuning.MISSING_NODES) -> Variable:
     """``joint`` is each unit's log likelihood with every value in view."""
-    columns = _columns(parts)
+    # Only the inputs of a graph can still be found in it once it has been rewritten.
+    inputs = {part.value: part.value.type() for part in parts}
+    joint, *rvs = rebuild([joint, *(part.rv for part in parts)], inputs)
+    columns = _columns([replace(x, rv=rv, value=inputs[x.value]) for x, rv in zip(parts, rvs, strict=True)])
     [total] = stable_density([joint])
     discrete = [x for x in columns if x.part.observed.rule is Rule.SUM]
     for column in (x for x in reversed(columns) if x not in discrete):
         is_gaussian = column.part.observed.rule is Rule.GAUSSIAN
         total = _gaussian_integral(total, column) if is_gaussian else _quadrature(total, column, nodes)
-    return _sum(total, discrete) if discrete else total
+    total = _sum(total, discrete) if discrete else total
+    return rebuild([total], {new: old for old, new in inputs.items()})[0]
 
 
 def refuse_too_many_nodes(parts: Sequence[Part]) -> None:

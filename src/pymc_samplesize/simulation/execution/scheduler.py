@@ -10,11 +10,11 @@ from functools import lru_cache, partial
 import cloudpickle
 import numpy as np
 
+from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.fits import Wanted
 from pymc_samplesize.engines.ladder import rung
 from pymc_samplesize.simulation.datasets.compression import values_per_dataset
 from pymc_samplesize.simulation.execution.block import BLOCK, Block
-from pymc_samplesize.simulation.execution.contained import contained
 from pymc_samplesize.simulation.execution.workers import on_all_cores, worker_count
 from pymc_samplesize.simulation.fitted import FittedSample
 from pymc_samplesize.simulation.setup import Setup

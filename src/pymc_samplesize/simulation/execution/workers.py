@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -39,9 +39,7 @@ def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T]) -> Generator[
             for some in itertools.batched(items, _QUEUED):
                 waiting = deque(pool.submit(task, item) for item in some)
                 while waiting:
-                    # Once Polars is imported, Ctrl-C does not end a wait that has no time limit.
-                    if wait([waiting[0]], timeout=0.2).done:
-                        yield waiting.popleft().result()
+                    yield progress.result_of(waiting.popleft())
                     progress.tick()
         except BaseException:
             cancelled.set()
