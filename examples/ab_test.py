@@ -1,4 +1,4 @@
-"""How many visitors does an A/B test need, and what does it cost to watch the results come in?"""
+"""How many visitors does a test of three variants need, and what does it cost to look at the results every week?"""
 
 import numpy as np
 import pymc as pm
@@ -6,32 +6,26 @@ from scipy import stats
 
 import pymc_samplesize as pss
 
-with pm.Model() as model:
-    base = pm.Normal("base", -3, 1)
-    lift = pm.Normal("lift", 0, 0.2)  # the log odds ratio of B to A
-    pm.Binomial("sales", [1, 1], logit_p=base + lift * np.array([0, 1]), observed=[0, 0])
+WEEKLY = 12_000
 
-# About 4% of visitors buy, and we hope that B raises the odds by about 6%.
-expected = {"base": stats.norm(-3.2, 0.1), "lift": stats.norm(0.06, 0.015)}
-design = pss.Design(model, "lift", grow="trials", arms=["A", "B"], design_prior=expected, random_seed=1)
-wins = pss.Assurance(above=0, posterior_prob=0.975)
+with pm.Model(coords={"variant": ["A", "B", "C"]}) as model:
+    rate = pm.Beta("rate", 4, 96, dims="variant")
+    pm.Binomial("sales", [1, 1, 1], rate, observed=[0, 0, 0], dims="variant")
 
-print("1. A test of fixed size.\n")
-plan = design.sample_size(wins, multiple_of=1000)
-print(plan)
+# About 4% of visitors buy from A, and we hope for more from B and C.
+expected = {"rate": stats.norm([0.040, 0.042, 0.046], 0.0005)}
+design = pss.Design(model, "rate", grow="trials", design_prior=expected, random_seed=1)
+wins, weeks = pss.Best(0.95), WEEKLY * np.arange(1, 9)
 
-print("\n2. Six looks with the same threshold finish sooner, but call more false wins.\n")
-print(design.sequential(wins, looks=6, futility=0.2))
+print("1. A test of fixed size that names a winner.\n")
+print(design.sample_size(wins, multiple_of=3000, rtol=0.03))
 
-print("\n3. A stricter threshold at each look, and a later last one, bring those back to about 2.5%.\n")
-strict = pss.Assurance(above=0, posterior_prob=0.993)
-watched = design.sequential(strict, looks=np.arange(1, 7) * (plan.n // 5), futility=0.2)
-print(watched)
-print(f"\n   On average that is {1 - watched.expected_n / plan.n:.0%} fewer visitors than the first test.")
+print("\n2. Stopping in the first week in which any variant wins is quicker.\n")
+print(design.sequential(wins, weeks))
 
-print("\n4. A KL sequence may be watched after every visitor. Here is one simulated arm.\n")
-rng, monitor = np.random.default_rng(1), pss.kl.Monitor("bernoulli", n=plan.n // 2)
-for week in range(1, 5):
-    monitor.update(rng.random(plan.n // 8) < 0.04)
-    low, high = monitor.interval
-    print(f"   Week {week}: after {monitor.t:,} visitors the rate is {low:.2%} to {high:.2%}")
+print("\n3. But if the variants are all alike, it often names a winner all the same.\n")
+alike = design.sequential(wins, weeks, truth={"rate": 0.04})
+print(f"   That happens in {alike.success_probability:.0%} of tests.")
+
+print("\n4. If a near tie does not matter, stop once the choice is expected to lose under 0.01 percentage points.\n")
+print(design.sequential(pss.ExpectedLoss(0.0001), weeks))

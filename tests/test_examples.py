@@ -30,6 +30,7 @@ def test_findings_of_the_paper(name, k_star, capsys):
     [
         "quickstart",
         "ab_test",
+        "dose_finding",
         "survival_trial",
         "cluster_trial",
         "bambi_pilot",

@@ -5,7 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import kl
 from pymc_samplesize.attrition import Attrition
-from pymc_samplesize.criteria import ACC, ALC, APVC, VPVC, WOC, Assurance, Precision, Statistic
+from pymc_samplesize.criteria import (
+    ACC,
+    ALC,
+    APVC,
+    VPVC,
+    WOC,
+    Assurance,
+    BayesFactor,
+    Best,
+    ExpectedLoss,
+    InformationGain,
+    Precision,
+    Statistic,
+)
 from pymc_samplesize.designs.closed_form import (
     BernoulliDesign,
     ExponentialDesign,
@@ -34,11 +47,15 @@ __all__ = [
     "Assurance",
     "Asymptotics",
     "Attrition",
+    "BayesFactor",
     "BernoulliDesign",
+    "Best",
     "Check",
     "Coverage",
     "Design",
+    "ExpectedLoss",
     "ExponentialDesign",
+    "InformationGain",
     "ModelError",
     "NormalDesign",
     "OutOfTime",

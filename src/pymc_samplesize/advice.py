@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import NoVariance, TooFewRows, Unmeasurable, Unreachable
 from pymc_samplesize.wording import about, listed, paste_line
@@ -53,10 +52,11 @@ def floor(
 
 
 def refuse_above_ceiling(criterion: Criterion, labels: Sequence[str], ceilings: np.ndarray) -> None:
-    if criterion.claim and (ceiling := ceilings.min()) <= criterion.wanted:
+    if criterion.has_ceiling and (ceiling := ceilings.min()) <= criterion.wanted:
+        label = ", ".join(labels) if criterion.is_joint else labels[int(ceilings.argmin())]
         raise Unreachable(
             f"No n gives an assurance of {criterion.wanted:.1%}: its ceiling is {ceiling:.1%}, which is the "
-            f"design prior's chance that {criterion.claim.in_words(labels[int(ceilings.argmin())])}. Ask for less, or "
+            f"design prior's chance that {criterion.assertion(label)}. Ask for less, or "
             "state the effect that you want to be able to show with design_prior=."
         )
 
@@ -90,11 +90,10 @@ def prior_suffices(after_pilot: bool = False) -> str:
     return "The prior alone already meets the goal, before any data."
 
 
-def too_deep(criterion: Criterion, engine: str) -> Unmeasurable:
+def too_deep(criterion: Criterion, depth: float, engine: str, deepest: float) -> Unmeasurable:
     return Unmeasurable(
-        f"{criterion!r} rests on a posterior tail probability of {criterion.depth:.2g}. This model has to be fitted by "
-        f"{engine}, which cannot show one below {tuning.DEEPEST_FOR_CHAINS:g}. Ask for less, or plan for the "
-        "posterior SD."
+        f"{criterion!r} rests on a posterior tail probability of {depth:.2g}. This model has to be fitted by "
+        f"{engine}, which cannot show one below {deepest:g}. Ask for less, or plan for the posterior SD."
     )
 
 

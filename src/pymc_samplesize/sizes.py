@@ -4,6 +4,7 @@ import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def label_of(value: Any) -> str:
     return f"{value:g}" if isinstance(value, int | float) else str(value)
 
 
+def renamed(given: Any, aliases: Mapping[str, str]) -> Any:
+    """Arms that take their labels from coords also answer to their codes or positions."""
+    return {aliases.get(label_of(key), key): x for key, x in given.items()} if isinstance(given, Mapping) else given
+
+
 def by_axis(what: str, given: Mapping[Any, Any], axes: Sequence[str]) -> dict[str, Any]:
     """Match the user's keys to axes. An arm called "treated=1" also answers to 1."""
     found = {}
@@ -53,12 +59,14 @@ class Ray:
     growing: tuple[str, ...]
     counted: tuple[str, ...]
 
-    @property
+    @cached_property
     def n(self) -> int:
-        return sum(size for name, size in self.point if name in self.counted)
+        sizes = dict(self.point)
+        return sum(sizes[name] for name in self.counted)
 
     def scaled(self, n: float) -> dict[str, float]:
-        return {name: size * n / self.n if name in self.growing else size for name, size in self.point}
+        growing = set(self.growing)
+        return {name: size * n / self.n if name in growing else size for name, size in self.point}
 
     def at(self, n: int) -> dict[str, int]:
         exact = self.scaled(n)
@@ -114,6 +122,11 @@ class Costing:
             return self({axis: others.get(axis, size) for axis in self.axes})
 
         return step * bisect.bisect_right(range(step, limit + 1, step), budget * (1 + 1e-12), key=cost)
+
+    def within(self, name: str, budget: Any, limit: int) -> int:
+        """The same where there is one axis, which the budget must allow some of."""
+        self.refuse_small(budget)
+        return self.most(name, {}, budget, limit)
 
     def refuse_small(self, budget: float) -> None:
         if (least := self(self.multiples)) > budget:

@@ -46,6 +46,7 @@ USUAL_BIAS = 0.01  # The SD of the shortcuts' bias over the test models. It boun
 MOST_CORRECTED = 0.05  # A larger bias may change with n, so the shortcut is dropped and not corrected for.
 MOST_UNCORRECTED = 0.015  # The same for calls that are not searches, and so correct nothing.
 NOISE_MISSED = 0.1  # Short chains see about 90% of their own noise, and no engine is known to see less.
+DEEPEST = 1e-13  # Quantiles are kept to 1e-9, and go on as a Normal's. That holds only a little further.
 DEEPEST_FOR_CHAINS = 5e-4  # Long chains have no draws in a smaller tail.
 
 # Short forms of large studies.
@@ -66,6 +67,8 @@ MOST_NODES = 256  # Evaluations of one row's likelihood. With more, Markov chain
 MISSING_NODES = 15  # For each missing predictor of a row whose likelihood is not Gaussian in it.
 MISSING_TOLERANCE = 0.003  # Of a row's log likelihood, against a finer rule. It moves the information by about 1%.
 
+COPULA_TOLERANCE = 0.03  # Of the kurtosis of the prior's scores. It moves an information gain by about 0.01 nats.
+
 # The screen, and the search.
 RARE_DRIFT = 0.2  # Where the mean score is further from 0, the rows held too few events to measure it.
 HEAVY_TAIL = 10.0  # v grows this much over four decades of tail probability where its tail index is 4.
@@ -81,4 +84,5 @@ SURE_SIDE = 3  # A size is taken to fail, or to pass, once its level is this man
 LEAST_ERROR = 3e-4  # Of n, from interpolation. It keeps a noiseless search from chasing the last row of a million.
 LEAST_ATOM = 0.012  # Where two studies have the same data this often, the chance of success is a sawtooth in n.
 MANY_FAILURES = 0.05  # A search fits thousands of studies, so this share of them in Markov chains would rule its time.
+LEAST_SHARE = 0.01  # Of the largest. A candidate with less is not worth the trouble of using it.
 VAGUE_RATIO = 4.0  # A design prior is called vague where it needs this many times the rows of its typical values.

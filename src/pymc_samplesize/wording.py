@@ -40,3 +40,8 @@ def paste_line(values: Mapping[str, np.ndarray | float]) -> str:
 def versions(*packages: str) -> dict[str, str]:
     names = ("pymc-samplesize", *packages, "numpy", "scipy")
     return {name: version(name) for name in names} | {"python": platform.python_version()}
+
+
+def whole(target: str) -> str:
+    """A target's name, where its elements count together."""
+    return target.removeprefix("each element of ")

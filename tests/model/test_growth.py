@@ -60,7 +60,7 @@ def two_samples():
 def test_several_observed_variables(fixed, sizes):
     plan = design(two_samples(), fixed=fixed).sample_size(pss.APVC(0.11))
     assert plan.sizes == sizes
-    assert f"{sum(sizes.values())} in all" in str(plan)
+    assert all(f"{name}: {size}" in str(plan) for name, size in sizes.items())
 
 
 def arms(counts):

@@ -39,18 +39,13 @@ def test_latent_classes():
     check(model, {"effect": 0.4, "share": 0.3}, limit_of(chances, np.array([0.4, 0.3])))
 
 
-@pytest.mark.parametrize("layout", ["table", "long"])
-def test_occupancy(layout):
+def test_occupancy_with_a_stack_of_covariates():
     sites, visits = 5, np.column_stack([np.ones(3), [-1, 0, 1]])
     with pm.Model(coords={"site": range(sites)}) as model:
         present = pm.Bernoulli("present", logit_p=pm.Normal("effect", 0, 2), dims="site")
         slopes = pm.Normal("slopes", 0, 2, shape=2)
-        if layout == "table":
-            seen = pm.math.invlogit(pm.math.dot(np.tile(visits, (sites, 1, 1)), slopes))
-            pm.Bernoulli("y", present[:, None] * seen, observed=np.zeros((sites, 3), int))
-        else:
-            seen = pm.math.invlogit(np.tile(visits, (sites, 1)) @ slopes)
-            pm.Bernoulli("y", present[np.repeat(range(sites), 3)] * seen, observed=np.zeros(3 * sites, int))
+        seen = pm.math.invlogit(pm.math.dot(np.tile(visits, (sites, 1, 1)), slopes))
+        pm.Bernoulli("y", present[:, None] * seen, observed=np.zeros((sites, 3), int))
 
     def chances(effect, *slopes):
         patterns = np.array(list(itertools.product([0, 1], repeat=3)))
@@ -126,4 +121,19 @@ def test_a_conjugate_value_for_each_row(pair):
             stats.betabinom.pmf(range(10), 9, a, b) if pair == "beta" else stats.nbinom.pmf(range(60), a, b / (b + 3))
         )
 
-    check(model, {"effect": 2, "b": 4}, limit_of(chances, np.array([2.0, 4])))
+    check(model, {"effect": 2, "b": 4}, limit_of(chances, np.array([2.0, 4])), grow=["y"] if pair == "beta" else None)
+
+
+@pytest.mark.parametrize("layout", ["table", "long"])
+def test_a_latent_value_that_makes_a_chance_exactly_zero(layout):
+    with pm.Model() as model:
+        present = pm.Bernoulli("present", pm.Beta("effect", 1, 1), shape=4)
+        by_row = present[:, None] * np.ones(3) if layout == "table" else present[np.repeat(range(4), 3)]
+        pm.Bernoulli("y", by_row * pm.Beta("seen", 1, 1), observed=np.zeros(by_row.type.shape, int))
+
+    def chances(effect, seen):
+        return effect * stats.binom.pmf(range(4), 3, seen) + (1 - effect) * np.eye(4)[0]
+
+    study = design(model, design_prior={"effect": 0.6, "seen": 0.5}, grow="present" if layout == "long" else None)
+    expected = limit_of(chances, np.array([0.6, 0.5])) / 0.02**2
+    assert study.sample_size(pss.APVC(0.02), rtol=0.03).n == pytest.approx(expected, rel=0.04)

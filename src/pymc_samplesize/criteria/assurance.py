@@ -1,23 +1,20 @@
 """The chance of being able to make a claim."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from pymc_samplesize import arguments
-from pymc_samplesize.criteria.base import Criterion, Law
+from pymc_samplesize.criteria.chance import ChanceCriterion, of_doubt
 from pymc_samplesize.criteria.claims import SIDES, Claim
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.expectations import Expectation
 from pymc_samplesize.wording import percent
 
-_SOFTNESS = 0.25
-
 
 @dataclass(frozen=True, repr=False)
-class Assurance(Criterion):
+class Assurance(ChanceCriterion):
     """P(the posterior probability of a claim > posterior_prob) >= probability. Give exactly one claim.
 
     Parameters
@@ -41,9 +38,7 @@ class Assurance(Criterion):
     outside: tuple[float, float] | float | None = None
     posterior_prob: float = 0.95
     probability: float = 0.8
-    figure = "assurance"
-    rises = True
-    reports_chance = True
+    is_probability = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +52,6 @@ class Assurance(Criterion):
         else:
             object.__setattr__(self, name, arguments.finite(name, value))
         arguments.share("posterior_prob", self.posterior_prob)
-        arguments.share("probability", self.probability)
         if isinstance(self.outside, float) and self.posterior_prob <= 0.5:
             raise ValueError("One side of a number always has half the probability, so posterior_prob must exceed 0.5.")
 
@@ -74,50 +68,19 @@ class Assurance(Criterion):
     def depth(self) -> float:
         return min(self.posterior_prob, 1 - self.posterior_prob)
 
-    def doubted(self, posterior_prob: float) -> "Assurance":
-        return replace(self, posterior_prob=posterior_prob)
+    def doubted(self, threshold: float) -> "Assurance":
+        return self._with(posterior_prob=threshold)
 
-    # The log of the statistic is minus the claim's Normal score, in which a fit's noise is about even.
     def statistic(self, posterior: Posterior) -> np.ndarray:
-        doubt = np.min([posterior.expect(each) for each in self.expectations], axis=0)
-        return np.exp(ndtri(doubt.clip(1e-300, 1 - 1e-15)))
+        return of_doubt(np.min([posterior.expect(each) for each in self.expectations], axis=0))
 
     @property
     def bound(self) -> float:
         return float(np.exp(-ndtri(self.posterior_prob)))
 
     @property
-    def located(self) -> bool:
-        return True
-
-    @property
     def landmarks(self) -> list[float]:
         return [*self.claim.edges, float(np.mean(self.claim.edges))]
-
-    def shortfall(self, law: Law) -> np.ndarray:
-        """The score that most studies reach, plus the allowance for their luck, grows as the root of n."""
-
-        def signal(statistic: Any) -> np.ndarray:
-            score = ndtri(self.probability) - np.log(np.clip(statistic, 1e-300, None))
-            return np.logaddexp(0, score / _SOFTNESS)
-
-        return (signal(self.bound) / signal(self.reduce(law))) ** 2
-
-    def shown(self, statistic: np.ndarray) -> np.ndarray:
-        return ndtr(-np.log(np.maximum(statistic, 1e-300)))
-
-    def figures(self, law: Law) -> np.ndarray:
-        return law.below(self.bound).clip(0, 1)
-
-    @property
-    def wanted(self) -> float:
-        return self.probability
-
-    def statistic_label(self, target: str) -> str:
-        return f"Posterior probability that {self.claim.in_words(target)}"
-
-    def figure_label(self, target: str) -> str:
-        return f"Chance of showing that {self.claim.in_words(target)}"
 
     def goal_in_words(self, target: str) -> str:
         return f"the posterior probability that {self.claim.in_words(target)} exceeds {percent(self.posterior_prob)}"

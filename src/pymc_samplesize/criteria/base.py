@@ -10,7 +10,16 @@ import numpy as np
 from pymc_samplesize.criteria.claims import Claim
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.posteriors.prior import TargetPrior
 from pymc_samplesize.wording import number, percent
+
+# Its size in each study, and the studies over which that is averaged. Both are (studies, elements).
+type Mistake = tuple[np.ndarray, np.ndarray]
+MISTAKES = {
+    "wrong_choice": "{} of the studies that meet the goal choose an element that is not the best",
+    "mean_loss": "their choice falls short of the best by {} on average",
+    "misleading_evidence": "{} of studies give that much evidence for the wrong side",
+}
 
 
 class Law(Protocol):
@@ -43,6 +52,12 @@ class Criterion(ABC):
         Whether the statistic is the posterior variance, which has closed-form laws and suits a discrete target.
     reports_chance : bool
         Whether ``figure`` is the share of studies that meet the goal, and so not on the statistic's scale.
+    is_joint : bool
+        Whether the elements share one statistic, which depends on how they vary together.
+    is_probability : bool
+        Whether the statistic is ``shown`` as a probability.
+    is_ready : bool
+        Whether it has learnt what it needs ``about`` a design.
     kinds : dict
         Every subclass by the name that it is ``saved_as``, for reading saved plans.
     """
@@ -54,6 +69,9 @@ class Criterion(ABC):
     symbol: ClassVar[str] = "Goal"
     is_variance: ClassVar[bool] = False
     reports_chance: ClassVar[bool] = False
+    is_joint: ClassVar[bool] = False
+    is_probability: ClassVar[bool] = False
+    is_ready: ClassVar[bool] = False
     saved_as: ClassVar[str]
     kinds: ClassVar[dict[str, type["Criterion"]]] = {}
 
@@ -83,6 +101,15 @@ class Criterion(ABC):
         if not isinstance(self.target, str | None):
             object.__setattr__(self, "target", tuple(self.target))
 
+    def about(self, prior: TargetPrior) -> Self:
+        """An equal criterion that knows what it needs of one design's target. Raises if it cannot apply to that."""
+        return self
+
+    def _with(self, **attributes: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), is_ready=True, **attributes)
+        return other
+
     @abstractmethod
     def statistic(self, posterior: Posterior) -> np.ndarray:
         """With the shape of ``posterior.mean``, or with a last axis of 1 if all elements share one value."""
@@ -111,13 +138,37 @@ class Criterion(ABC):
         """The smallest tail probability of the posterior that the goal rests on, if it rests on one."""
         return None
 
+    def depth_given(self, sd: np.ndarray) -> float | None:
+        """The same, where posteriors typically have these SDs."""
+        return self.depth
+
+    def assertion(self, target: str) -> str | None:
+        """What a study that meets the goal asserts, in words, if that can be true or false."""
+        return self.claim.in_words(target) if self.claim else None
+
+    @property
+    def has_ceiling(self) -> bool:
+        return self.assertion("") is not None
+
+    def ceiling(self, truth: np.ndarray) -> np.ndarray:
+        """The chance that an endless study meets the goal, from draws of the true value along the first axis."""
+        return self.claim.ceiling(truth) if self.claim else np.ones(truth.shape[1:])
+
+    @property
+    def has_mistakes(self) -> bool:
+        return type(self).mistakes is not Criterion.mistakes
+
+    def mistakes(self, posterior: Posterior, truth: np.ndarray, met: np.ndarray) -> dict[str, Mistake]:
+        """The criterion's own ways of going wrong, by their names in ``MISTAKES``."""
+        return {}
+
     @property
     def claim(self) -> Claim | None:
-        """What a study that meets the goal asserts, if that can be true or false."""
+        """Its assertion, where that is about the side of some value on which the target lies."""
         return None
 
-    def doubted(self, posterior_prob: float) -> "Criterion":
-        """For a criterion with a ``claim``: the goal that a study misses once the claim is less probable than this."""
+    def doubted(self, threshold: float) -> "Criterion":
+        """For a criterion with an ``assertion``: the same goal, at another threshold."""
         raise NotImplementedError
 
     def on_average(self) -> "Criterion | None":

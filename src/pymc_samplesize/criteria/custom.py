@@ -1,9 +1,9 @@
 """A user's own statistic, and several goals as one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import cloudpickle
 import numpy as np
@@ -12,6 +12,9 @@ from pymc_samplesize import arguments
 from pymc_samplesize.criteria.base import Criterion
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.exact import Student
+from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.posteriors.joint import Joint, OfDraws, OwnExpectation
+from pymc_samplesize.posteriors.prior import TargetPrior
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +26,9 @@ class Statistic(Criterion):
     function : callable
         Takes a batch of posteriors, and returns an array like its ``mean``. Smaller must be better, and 0 the best.
         The batch has ``mean``, ``variance``, ``sd``, ``quantile(p)``, ``below(x)``, ``above(x)``,
-        ``between(low, high)``, ``interval(level, kind)`` and ``length(level, kind)``.
+        ``between(low, high)``, ``interval(level, kind)`` and ``length(level, kind)``. Elements lie along the last axis.
+        For several at once, it has ``probability(event)`` and ``expect(function)``, whose functions get the draws by
+        name.
     limit : float
     k : float
     probability : float, optional
@@ -39,13 +44,15 @@ class Statistic(Criterion):
     68
     """
 
-    function: Callable[[Posterior], np.ndarray] = field(repr=False)
+    function: Callable[[Any], np.ndarray] = field(repr=False)
     limit: float
     _: KW_ONLY
     k: float = 0
     probability: float | None = None
     name: str = ""
     figure = "value"
+    _elements: ClassVar[tuple[int, ...]] = ()
+    _asked: ClassVar[tuple[OwnExpectation, ...]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,8 +77,42 @@ class Statistic(Criterion):
     def __deepcopy__(self, memo: dict) -> Self:
         return self
 
+    def about(self, prior: TargetPrior) -> Self:
+        """The function is tried on two batches, to learn what it asks of the joint posterior."""
+        labels = tuple(prior.labels)
+        first, second = (self._questions(Student(np.full((3, len(labels)), x), x), labels) for x in (0.3, 7.0))
+        draws = np.random.default_rng(0).normal(size=(999, len(labels))) * np.geomspace(0.01, 30, 999)[:, None]
+        with np.errstate(all="ignore"):
+            if len(first) != len(second) or not all(
+                np.array_equal(a(draws), b(draws), equal_nan=True) for a, b in zip(first, second, strict=True)
+            ):
+                raise ValueError(f"The functions of the draws in {self.name} must not use the posterior itself.")
+        ready = self._with(_asked=first, is_joint=bool(first), _elements=(len(labels),) * (len(labels) > 1))
+        if first:
+            vars(ready).update(order=0.0, located=True)
+        return ready
+
+    def _questions(self, probe: Posterior, labels: tuple[str, ...]) -> tuple[OwnExpectation, ...]:
+        asked = []
+
+        def note(function: OfDraws, _: int) -> np.ndarray:
+            asked.append(OwnExpectation(cloudpickle.dumps(function), labels))
+            return np.full(probe.mean.shape, 0.5)
+
+        with np.errstate(all="ignore"):
+            self.function(Joint(probe, note))
+        return tuple(asked)
+
+    @property
+    def expectations(self) -> tuple[Expectation, ...]:
+        return self._asked
+
+    @property
+    def depth(self) -> float | None:
+        return 0.01 if self._asked else None
+
     def for_most_studies(self) -> Self:
-        return replace(self, k=0, probability=0.9)
+        return self._with(k=0, probability=0.9)
 
     def statistic_label(self, target: str) -> str:
         return f"{self.name} of {target}"
@@ -84,7 +125,9 @@ class Statistic(Criterion):
         return np.where(np.isnan(values), np.inf, values.clip(0))
 
     def _values(self, posterior: Posterior) -> np.ndarray:
-        values = np.asarray(self.function(posterior), dtype=float)
+        values = np.asarray(self.function(Joint(posterior, lambda _, i: posterior.expect(self._asked[i]))), dtype=float)
+        if self._elements and values.shape == posterior.mean.shape[:-1]:
+            values = np.broadcast_to(values[..., None], posterior.mean.shape)
         if values.shape != posterior.mean.shape:
             raise ValueError(
                 f"{self.name} must have one value for each posterior, like posterior.mean. Its function is given a "
@@ -94,7 +137,9 @@ class Statistic(Criterion):
 
     def _probed(self, means: Sequence[float], variances: Sequence[float]) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self._values(Student(np.array(means), np.array(variances)))
+            shape = (*self._elements, len(means))
+            probe = Student(np.broadcast_to(means, shape).T, np.broadcast_to(variances, shape).T)
+            return self._values(probe).reshape(len(means), -1).max(axis=1)
 
     @cached_property
     def order(self) -> float:

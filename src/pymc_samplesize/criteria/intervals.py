@@ -113,6 +113,7 @@ class ACC(IntervalCriterion):
     """
 
     figure = "level"
+    is_probability = True
     rises = True
 
     def statistic(self, posterior: Posterior) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,6 +27,7 @@ from pymc_samplesize.search.stopping import StoppingRule
 if TYPE_CHECKING:
     import xarray as xr
 
+    from pymc_samplesize.data.candidates import Candidates
     from pymc_samplesize.results.verification import Verification
 
 type Criteria = Criterion | Sequence[Criterion]
@@ -76,6 +78,7 @@ class BaseDesign:
         cost: float | Mapping[Any, float] | Callable[..., float] | None = None,
         budget: float | None = None,
         multiple_of: int | Mapping[Any, int] = 1,
+        choose: Any = None,
         max_time: float | None = MAX_TIME,
     ) -> Plan:
         """Find the smallest n from which ``criterion`` keeps holding, or the cheapest sizes at which it does.
@@ -96,6 +99,10 @@ class BaseDesign:
             Find the best design that costs no more than this, whether or not it meets the criterion.
         multiple_of : int or dict
             What n must be a multiple of. Where sizes vary separately, it applies to each.
+        choose : dict or data frame, optional
+            Also choose how the rows are shared among candidates: every combination of these values of covariates, by
+            ``pm.Data`` name or Bambi column, or a frame's rows. ``cost`` then prices one row: for all candidates, as a
+            dict or a list with a price for each, or as a function of their values.
         max_time : float or None
             Seconds. At this limit the plan gives the best size so far, with a wider interval and ``converged`` false.
 
@@ -110,7 +117,11 @@ class BaseDesign:
             raise ValueError("A budget needs a cost. To limit n itself, pass cost=1.")
         limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
         budget = None if budget is None else arguments.positive("budget", budget)
-        return make_plan(self, Request(several(criterion), *limits, cost, budget, multiple_of), max_time)
+        request = Request(several(criterion), *limits, cost, budget, multiple_of)
+        if choose is None:
+            return make_plan(self, request, max_time)
+        design, candidates = self._choosing(choose)
+        return make_plan(design, replace(request, candidates=candidates), max_time)
 
     @timed
     def precision(self, n: Sizes, *, datasets: int | None = None, max_time: float | None = MAX_TIME) -> "xr.Dataset":
@@ -494,6 +505,10 @@ class BaseDesign:
     def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:
         """The solver for these true values, or for subsamples of these data."""
         return self._solver.given(safety.stated(truth), data)
+
+    def _choosing(self, choose: Any) -> tuple[Self, "Candidates"]:
+        """The design in which each candidate is an arm."""
+        raise ModelError("choose needs covariates, which a closed form has not. Write the model for pss.Design.")
 
     def _cells(self, grid: Grid) -> Iterator[Sequence[Solver | None]]:
         """A solver for each cell whose prior exists, in batches that can be used side by side."""

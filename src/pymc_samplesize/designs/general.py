@@ -17,6 +17,7 @@ from pymc_samplesize import arguments
 from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.checking.verify import verify
 from pymc_samplesize.conjugate.families.base import Family
+from pymc_samplesize.data.candidates import Candidates
 from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.exact.solver import ExactSolver
 from pymc_samplesize.designs.grid import Grid
@@ -24,7 +25,6 @@ from pymc_samplesize.designs.safety import stated
 from pymc_samplesize.designs.simulated.describe import described
 from pymc_samplesize.designs.simulated.obstacles import unless_obstructed
 from pymc_samplesize.designs.simulated.recipe import Recipe
-from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
 from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.ladder import engine_names
@@ -44,6 +44,7 @@ from pymc_samplesize.search.solver import RealData, Solution, Solver
 from pymc_samplesize.simulation.datasets.custom import Simulator
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
+from pymc_samplesize.wording import listed
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ class Design(BaseDesign):
     ) -> None:
         if engine not in (engines := ("auto", "exact", *engine_names())):
             raise ValueError(f"engine must be one of {engines}, not {engine!r}.")
+        self._covariates = covariates
         self._bambi = detached(model) if is_bambi(model) else None
         after_pilot = isinstance(design_prior, _AfterPilot)
         priors = [
@@ -241,7 +243,7 @@ class Design(BaseDesign):
             found.observed,
             f"{'more ' * after_pilot}{found.counts} of {found.observed}",
             found.observed_rows if found.counts == "rows" and not after_pilot else 0,
-            after_pilot,
+            found.family if after_pilot else None,
         )
 
     def _after_pilot(self, found: Recognised) -> Family:
@@ -272,7 +274,7 @@ class Design(BaseDesign):
     def _simulated(self) -> SimulatedSolver:
         return self._simulating(self._recipe.model)
 
-    def _simulating(self, model: Any, live: Mapping[str, Any] | None = None) -> SimulatedSolver:
+    def _simulating(self, model: Any, live: Mapping[str, Any] | None = None, **options: Any) -> SimulatedSolver:
         def build(recipe: Recipe) -> SimulatedSolver:
             setup = recipe.setup(*self._workers, live)
             solver = SimulatedSolver(setup, recipe.pilot_rows, partial(described, recipe, setup.growth.axes))
@@ -280,7 +282,33 @@ class Design(BaseDesign):
             return solver
 
         with contained():
-            return unless_obstructed(build, dataclasses.replace(self._recipe, model=model))
+            changed = replace(self._recipe.options, **options)
+            return unless_obstructed(build, replace(self._recipe, model=model, options=changed))
+
+    @contained()
+    def _choosing(self, choose: Any) -> tuple[Self, Candidates]:
+        candidates, model, others = Candidates.of(choose), self._recipe.model, self._covariates
+        if not isinstance(model, pm.Model) or not self._simulated.setup.growth.proportional:
+            raise ModelError(
+                "choose needs a model that grows by rows, and not by groups, by time or as a function of n."
+            )
+        bambi = None if self._bambi is None else BambiModel(self._bambi, with_covariates=True)
+        known = (
+            bambi.predictors
+            if bambi
+            else [x.name.rpartition("::")[2] for x in model.data_vars]
+            + [x for labels in model.coords.values() for x in labels or ()]
+        )
+        if unknown := [name for name in candidates.frame if name not in known]:
+            raise ModelError(
+                f"choose names {listed(unknown)}, but it can name only a pm.Data, or a column of a Bambi formula."
+            )
+        if bambi and others is None:
+            others = bambi.own_covariates
+        rows, labels = candidates.crossed({} if others is None else others)
+        covariates = bambi.covariates(rows) if bambi else rows
+        solver = self._simulating(bambi.model if bambi else model, covariates=covariates, arms=None, candidates=labels)
+        return self._using(solver), candidates
 
     def __getstate__(self) -> bytes:
         """A model holds functions that plain pickle refuses. A copy has no executor, and compiles afresh."""
@@ -291,12 +319,9 @@ class Design(BaseDesign):
             vars(self).update(pickle.loads(state))
 
     def _verify(self, solution: Solution, datasets: int) -> Verification:
-        if isinstance(solution, SimulatedSolution):
-            solver, choice = solution.solver, solution.choice
-        else:
-            solver, choice = self._simulated, None
+        solver = solution.solver if isinstance(solution.solver, SimulatedSolver) else self._simulated
         with solver.working():
-            return verify(solver.setup, choice, solution.n, datasets)
+            return verify(solver.setup, solution.method, solution.n, datasets)
 
     @contained()
     def _given(self, truth: Any = None, data: RealData | None = None) -> Solver:

@@ -36,9 +36,9 @@ def _assembled(design: "BaseDesign", request: Request, source: "_Source") -> Pla
     solver, criterion, findings = solution.solver, solution.criterion, solution.findings()
     notes = [*findings.pop("notes"), *design._notes]
     groups = findings.pop("allocation", {})
-    if not solution.is_met:
+    if request.budget is not None and solution.shortfall >= 1:
         notes.append(advice.over_budget(criterion, solution.detail("achieved")))
-    ceiling = float(solver.ceiling(criterion).min()) if criterion.claim else np.nan
+    ceiling = float(solver.ceiling(criterion).min()) if criterion.has_ceiling else np.nan
     printed = {
         "achieved": request.budget is not None,
         "n_apvc": prose.compares_with_average(criterion, request.budget),
@@ -51,13 +51,13 @@ def _assembled(design: "BaseDesign", request: Request, source: "_Source") -> Pla
     return Plan(
         criteria=request.criteria,
         n_by_criterion=solution.n_by_criterion,
-        criterion=criterion,
+        criterion=request.criteria[request.criteria.index(criterion)],
         n=solution.n,
         n_interval=solution.n_interval,
         converged=solution.converged,
         unit=solver.unit,
         allocation=groups if request.cost is None else dict(solution.point),
-        cost=None if request.cost is None else solution.costing(solution.point),
+        cost=solution.cost,
         budget=request.budget,
         ceiling=None if np.isnan(ceiling) else ceiling,
         notes=tuple(notes),

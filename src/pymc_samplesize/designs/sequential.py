@@ -23,6 +23,7 @@ def sequential(
     import xarray as xr
 
     solver, sizes = given(truth), arguments.each(arguments.size, "looks", looks)
+    rule = rule.about(solver)
     if sizes != sorted(set(sizes)):
         raise ValueError(f"looks must be rising sizes, each counted from the start of the study, not {looks!r}.")
     try:
@@ -42,6 +43,12 @@ def sequential(
             estimate[look == i], ranks[look == i] = sample.posterior().mean[look == i], sample.ranks()[look == i]
         met = np.broadcast_to((outcome == 0)[:, None], truths.shape)
         figures = characteristics.characteristics(rule.criteria, solver.labels, truths, met, estimate, ranks, rule.prob)
+        each_look = [characteristics.mistakes(rule.criteria, sample) for sample in samples]
+        at_stopping = {
+            name: tuple(np.array([x[name][part] for x in each_look])[look, np.arange(count)] for part in (0, 1))
+            for name in each_look[0]
+        }
+        figures |= characteristics.averaged(at_stopping, np.ones(count))
         null_rate = type_one_error(given, rule, sizes, truth)
     chances = (
         np.bincount(look * len(OUTCOMES) + outcome, minlength=len(sizes) * len(OUTCOMES)).reshape(len(sizes), -1)

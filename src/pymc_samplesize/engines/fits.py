@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_samplesize.data.batch import Batch
-from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.posteriors.expectations import Expectation, columns_of_each
 from pymc_samplesize.posteriors.tabulated import DENSE_SCORES, SCORES, TABLES, Tabulated, interpolation
 
 SUMMARIES = ("mean", "variance", "noise", "mean_noise", "rank", "origin", "quantiles", "expectations")
@@ -115,7 +115,7 @@ class Fits:
             return self.quantiles[:, :, (1 + half) // 2] if half else self.quantiles.mean(axis=2)
 
         taken = self.expectations[..., (1 + half) // 2] if half else self.expectations.mean(axis=3)
-        by_expectation = {each: taken[..., i] for i, each in enumerate(expectations)}
+        by_expectation = {each: taken[..., at] for each, at in columns_of_each(expectations).items()}
         return Tabulated(mean, variance, self.measured_from, offsets, by_expectation)
 
     @property
@@ -130,8 +130,8 @@ class Fits:
         weights = weights / weights.sum(axis=2, keepdims=True)
         for half, sign in enumerate((-1, 1)):
             given = draws[:, half, :, : job.elements], weights[:, half], own.posterior(sign)
-            for i, expectation in enumerate(job.expectations):
-                self.expectations[:, : job.elements, i, half] = expectation.estimate(*given)
+            for expectation, at in columns_of_each(job.expectations).items():
+                self.expectations[:, : job.elements, at, half] = expectation.estimate(*given)
 
     def set_from_halves(self, means: np.ndarray, variances: np.ndarray) -> None:
         """Average two independent estimates along axis 1. Their disagreement is noise."""
@@ -193,9 +193,8 @@ class FitJob:
         return found.digest()
 
     def blank(self, engine: str) -> Fits:
-        return Fits.blank(
-            len(self), self.truth.shape[1], len(self.expectations), len(DENSE_SCORES if self.depth else SCORES), engine
-        )
+        width = sum(each.width for each in self.expectations)
+        return Fits.blank(len(self), self.truth.shape[1], width, len(DENSE_SCORES if self.depth else SCORES), engine)
 
 
 def random_bits(keys: np.ndarray, stream: int, shape: tuple[int, ...]) -> np.ndarray:

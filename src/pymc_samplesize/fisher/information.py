@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import qmc
 
 from pymc_samplesize import tuning
 from pymc_samplesize.criteria import Criterion
@@ -79,6 +80,36 @@ def information(
     return found
 
 
+def information_with_rare_events(
+    model: SizedModel, density: AnyDensity, theta: Values, rng: np.random.Generator
+) -> Information:
+    """Counts that are nearly all 0, and times nearly all censored, are summed over, as draws miss the events."""
+    found = information(model, density, theta, rng)
+    rare = np.flatnonzero(found.drift > tuning.RARE_DRIFT)
+    if len(rare) and any(sized.term.is_count or sized.term.censored for sized in model.terms):
+        summed = information(model, density, {name: x[rare] for name, x in theta.items()}, rng, 64, LOW_COUNTS)
+        exact = np.isfinite(summed.unit).all(axis=(1, 2))
+        for name in ("unit", "held", "drift"):
+            getattr(found, name)[rare[exact]] = getattr(summed, name)[exact]
+    return found
+
+
+def known_before(model: SizedModel, density: AnyDensity, z: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The precision from the prior, and from the data that do not grow."""
+    prior = -density.prior_derivatives(z)[2]
+    flat = ~np.nan_to_num(prior).any(axis=1)
+    prior = made_positive(prior)[0] * ~flat[:, None] * ~flat[:, :, None] + held
+    # A prior with a kink, or a value in its tail, has less curvature there than the prior has precision.
+    lacking = (0.3 * model.functions.parameters.prior_precision - np.einsum("bii->bi", prior)).clip(0)
+    return prior + lacking[:, None] * np.eye(z.shape[1])
+
+
+@lru_cache(maxsize=8)
+def even_luck(count: int, size: int) -> np.ndarray:
+    """Standard Normal points."""
+    return ndtri(qmc.Sobol(size, rng=0).random_base2((count - 1).bit_length())[:count].clip(1e-9))
+
+
 class FisherPrediction:
     """u² ≈ ∇gᵀ (n I + P)⁻¹ ∇g at each true value and any n, where P is the prior's curvature.
 
@@ -90,16 +121,7 @@ class FisherPrediction:
     ) -> None:
         functions, self._labels = model.functions, model.functions.target.labels
         self.size = lru_cache(maxsize=8)(self._size)
-        found = information(model, density, theta, rng)
-        if any(sized.term.is_count or sized.term.censored for sized in model.terms) and len(
-            rare := np.flatnonzero(found.drift > tuning.RARE_DRIFT)
-        ):
-            # Counts that are nearly all 0, and times that are nearly all censored, must be summed over, as draws
-            # would miss the events.
-            summed = information(model, density, {name: x[rare] for name, x in theta.items()}, rng, 64, LOW_COUNTS)
-            exact = np.isfinite(summed.unit).all(axis=(1, 2))
-            for name in ("unit", "held", "drift"):
-                getattr(found, name)[rare[exact]] = getattr(summed, name)[exact]
+        found = information_with_rare_events(model, density, theta, rng)
         # Noise below the rounding of its own mean cannot be simulated.
         is_resolved = (np.einsum("bii->bi", found.unit) * found.z**2 < _FINEST**-2).all(axis=1)
         self.usable = np.isfinite(found.unit + found.held).all(axis=(1, 2)) & is_resolved
@@ -112,12 +134,7 @@ class FisherPrediction:
         if not len(z):
             self._loads, self._learnt, self._known = np.zeros((0, 1, 1)), np.zeros((0, 1)), np.zeros((0, 1))
             return
-        prior = -density.prior_derivatives(z)[2]
-        flat = ~np.nan_to_num(prior).any(axis=1)
-        prior = made_positive(prior)[0] * ~flat[:, None] * ~flat[:, :, None] + found.held[self.usable]
-        # A prior with a kink, or a value in its tail, has less curvature there than the prior has precision.
-        lacking = (0.3 * functions.parameters.prior_precision - np.einsum("bii->bi", prior)).clip(0)
-        prior += lacking[:, None] * np.eye(z.shape[1])
+        prior = known_before(model, density, z, found.held[self.usable])
         both = 1000 * unit + prior
         root = inverse_root(both + 1e-12 * both * np.eye(z.shape[1]))[0]
         learnt, directions = np.linalg.eigh(np.nan_to_num(root.mT @ unit @ root, posinf=0, neginf=0))
@@ -132,7 +149,9 @@ class FisherPrediction:
     def statistic(self, criterion: Criterion, n: float, *, lucky: bool = False) -> np.ndarray:
         """With ``lucky``, the posterior mean misses the truth by a standard Normal number of its SDs."""
         root, mean = self._loads / np.sqrt(n * self._learnt + self._known)[..., None], self.truth
-        if lucky:
+        if lucky and criterion.is_joint:
+            mean = mean + (even_luck(len(mean), root.shape[1])[:, None] @ root)[:, 0]
+        elif lucky:
             mean = mean + ndtri((np.arange(len(mean)) + 0.5) * _GOLDEN % 1)[:, None] * np.linalg.norm(root, axis=1)
         values = criterion.values(JointNormal(mean, root), self._labels)
         return np.nan_to_num(values, nan=np.inf, posinf=np.inf)

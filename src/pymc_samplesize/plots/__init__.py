@@ -32,6 +32,7 @@ _OF_PLANS = {
     "curve": plans.curve,
     "law": plans.law,
     "cost": plans.cost,
+    "design": plans.design,
     "calibration": lambda plan, ax: checks.calibration(plan.simulations, ax),
 }
 
@@ -44,7 +45,7 @@ def plot(result: Any, kind: str = "curve", *, ax: Axes | None = None) -> Axes:
     result
         A ``Plan``, ``Sequential``, ``Check``, ``Coverage`` or ``kl.MultinomialRegion``, or what ``simulate``,
         ``sensitivity``, ``robustness``, ``transition``, ``track`` or ``Plan.verify`` returned.
-    kind : {"curve", "law", "cost", "calibration"}
+    kind : {"curve", "law", "cost", "design", "calibration"}
         Which picture of a plan.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure in ArviZ's style.

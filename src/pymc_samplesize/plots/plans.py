@@ -39,7 +39,7 @@ def curve(plan: Plan, ax: Axes) -> None:
     ax.axvline(plan.n, color="k", lw=1, label=f"n = {plan.n:,}" + f" ({low:,} to {high:,})" * (high > low))
     if plan.n_apvc and plan.n_apvc != plan.n:
         ax.axvline(plan.n_apvc, color=colour(1), ls="-.", lw=1.3, label=f"ñ = {plan.n_apvc:,}, enough on average")
-    if criterion.rises:
+    if criterion.reports_chance or criterion.is_probability:
         in_percent(ax.yaxis)
     in_whole_numbers(ax.xaxis)
     label(ax, f"{kind} against the sample size", f"n, {plan.unit}", criterion.figure_label(plan.binding_target))
@@ -49,18 +49,39 @@ def law(plan: Plan, ax: Axes) -> None:
     tree, criterion = plan.simulations, plan.criterion
     summary, checks = (tree[name].to_dataset().isel(chain=0) for name in ("posterior_summary", "sample_stats"))
     statistic, weights = summary["statistic"], checks["weight"].values
-    values = (statistic.sel(target=plan.binding_target) if "target" in statistic.dims else statistic).values
+    if "target" in statistic.dims:
+        labels = statistic["target"].values.tolist()
+        at = (
+            labels.index(plan.binding_target)
+            if plan.binding_target in labels
+            else criterion.applies_to(labels).argmax()
+        )
+        statistic = statistic.isel(target=at)
+    values = statistic.values
     goal, weights = float(criterion.shown(np.array(criterion.bound))), weights / weights.sum()
     low, high = np.quantile(np.nan_to_num(values), [0.002, 0.995], weights=weights, method="inverted_cdf")
     low, high = min(low, goal), max(high, goal)
     # The goal is an edge, so that no bar has studies on both sides of it.
-    width = max(high - low, 0.02 * goal) / 32
+    width = max(high - low, 0.02 * abs(goal)) / 32
+    if criterion.is_probability:
+        width = (1 - goal) / np.ceil((1 - goal) / width) if 1 - goal > width / 2 else width
     edges = goal + width * np.arange(np.floor((low - goal) / width) - 1, np.ceil((high - goal) / width) + 2)
+    edges = np.unique(edges.clip(0, 1).round(12)) if criterion.is_probability else edges
     shares, squares = (np.histogram(values, edges, weights=w)[0] for w in (weights, weights**2))
-    centres = edges[:-1] + width / 2
-    meets = (centres > goal) == criterion.rises
-    ax.bar(centres[meets], shares[meets], width, color=colour(0), edgecolor="white", lw=0.5, label="Meets the goal")
-    ax.bar(centres[~meets], shares[~meets], width, color="white", edgecolor=colour(1), hatch="///", label="Misses it")
+    centres, widths = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
+    meets = (centres > goal) == (criterion.shown(np.array(criterion.bound / 2)) > goal)
+    ax.bar(
+        centres[meets], shares[meets], widths[meets], color=colour(0), edgecolor="white", lw=0.5, label="Meets the goal"
+    )
+    ax.bar(
+        centres[~meets],
+        shares[~meets],
+        widths[~meets],
+        color="white",
+        edgecolor=colour(1),
+        hatch="///",
+        label="Misses it",
+    )
     errors = 2 * np.sqrt(squares * (1 - shares).clip(0))
     ax.errorbar(
         centres[shares > 0],
@@ -115,6 +136,26 @@ def cost(plan: Plan, ax: Axes) -> None:
     in_whole_numbers(ax.xaxis)
     in_whole_numbers(ax.yaxis)
     label(ax, f"The {'cheapest' if plan.budget is None else 'best'} design costs {plan.cost:,.10g}", first, second)
+
+
+def design(plan: Plan, ax: Axes) -> None:
+    if (table := plan.candidates) is None:
+        raise ValueError("This plan chose no shares. Give sample_size candidates as choose=.")
+    columns, used = [name for name in table if name not in ("share", "count")], table["count"].values > 0
+    is_number = len(columns) == 1 and table[columns[0]].dtype.kind in "iuf"
+    x = table[columns[0]].values if is_number else np.cumsum(used)
+    counts = table["count"].values
+    ax.vlines(x[used], 0, counts[used], color=colour(0), lw=2)
+    ax.plot(x[used], counts[used], "o", color=colour(0), label="Chosen")
+    if is_number:
+        ax.plot(x[~used], counts[~used], "|", color="0.5", clip_on=False, label="Not used" if (~used).any() else None)
+    else:
+        ax.set_xticks(x[used], table["candidate"].values[used], rotation=30, ha="right", parse_math=False)
+    ax.set_ylim(0, 1.1 * counts.max())
+    in_whole_numbers(ax.yaxis)
+    saving = f", {plan.saving:.0%} less than equal shares need" if plan.saving else ""
+    name = str(columns[0]).removeprefix("value of ") if is_number else ""
+    label(ax, f"The chosen design: n = {plan.n:,}{saving}", name, plan.unit[0].upper() + plan.unit[1:])
 
 
 def stopping(result: Sequential, ax: Axes) -> None:

@@ -33,6 +33,10 @@ class Posterior(ABC):
     def above(self, value: Any) -> np.ndarray:
         """The probability above a value."""
 
+    @abstractmethod
+    def log_density(self, value: Any) -> np.ndarray:
+        """The log of the density at a value."""
+
     def between(self, low: Any, high: Any) -> np.ndarray:
         """The probability between two values."""
         under = self.below(low)

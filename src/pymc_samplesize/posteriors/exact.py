@@ -15,9 +15,6 @@ from pymc_samplesize.posteriors.expectations import Expectation
 _LARGE_SHAPE = 1e5
 
 
-_EVEN_DRAWS = 256
-
-
 class Student(Posterior):
     """A Student law, which is Normal by default."""
 
@@ -47,6 +44,13 @@ class Student(Posterior):
     def above(self, value: Any) -> np.ndarray:
         return self._standard_below((self.mean - value) / self.scale)
 
+    def log_density(self, value: Any) -> np.ndarray:
+        square, freedom = (value - self.mean) ** 2 / self._squared_scale, self._freedom
+        if freedom is None:
+            return -(square + np.log(2 * np.pi * self._squared_scale)) / 2
+        peak = -special.betaln(0.5, freedom / 2) - np.log(freedom * self._squared_scale) / 2
+        return peak - (freedom + 1) / 2 * np.log1p(square / freedom)
+
     def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         return self.interval(level, "eti")
 
@@ -62,8 +66,7 @@ class JointNormal(Student):
         self._root = root
 
     def _average(self, expectation: Expectation) -> np.ndarray:
-        half = np.random.default_rng(0).normal(size=(_EVEN_DRAWS // 2, self._root.shape[-2]))
-        return sum(expectation(self.mean + normal @ self._root) for normal in (*half, *-half)) / np.array(_EVEN_DRAWS)
+        return expectation.of_normal(self.mean, self._root)
 
 
 class _Skewed(Posterior):
@@ -153,6 +156,9 @@ class GammaPosterior(_Skewed):
         series = special.ndtr(-self._score(value))
         return self._either(series, lambda a, b, x: special.gammaincc(a, b * x.clip(0)), value)
 
+    def log_density(self, value: Any) -> np.ndarray:
+        return special.xlogy(self.a - 1, self.b * value) + np.log(self.b) - self.b * value - special.gammaln(self.a)
+
     def _best_start(self, length: float) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.where(self.a > 1, length / np.expm1(length * self.b / (self.a - 1)), 0.0)
@@ -187,6 +193,9 @@ class BetaPosterior(_Skewed):
     def above(self, value: Any) -> np.ndarray:
         series = special.ndtr(-self._score(value))
         return self._either(series, lambda a, b, x: special.betainc(b, a, 1 - x), np.clip(value, 0, 1))
+
+    def log_density(self, value: Any) -> np.ndarray:
+        return special.xlogy(self.a - 1, value) + special.xlog1py(self.b - 1, -value) - special.betaln(self.a, self.b)
 
     def _best_start(self, length: float) -> np.ndarray:
         if length >= 1:

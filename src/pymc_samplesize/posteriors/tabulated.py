@@ -76,9 +76,12 @@ class Tabulated(Posterior):
         return self._table.ravel()[rows * len(self._scores) + position]
 
     def quantile(self, probability: Any) -> np.ndarray:
-        position = np.interp(ndtri(probability), self._scores, np.arange(len(self._scores))) + np.zeros(self.mean.shape)
+        return self._origin + self._offset_at(ndtri(probability))
+
+    def _offset_at(self, score: Any) -> np.ndarray:
+        position = np.interp(score, self._scores, np.arange(len(self._scores))) + np.zeros(self.mean.shape)
         left = np.minimum(position.astype(int), len(self._scores) - 2)
-        return self._origin + self._at(left) + (position - left) * (self._at(left + 1) - self._at(left))
+        return self._at(left) + (position - left) * (self._at(left + 1) - self._at(left))
 
     def _score(self, value: Any) -> np.ndarray:
         offset = value - self._origin
@@ -86,6 +89,12 @@ class Tabulated(Posterior):
         low = self._at(left)
         share = ((offset - low) / np.maximum(self._at(left + 1) - low, 1e-300)).clip(0, 1)
         return self._scores[left] + share * np.diff(self._scores)[left]
+
+    def log_density(self, value: Any) -> np.ndarray:
+        score = self._score(value).clip(1 - _FAR, _FAR - 1)
+        # A whole unit of the score spans several quantiles, so that their noise matters little.
+        slope = self._offset_at(score + 0.5) - self._offset_at(score - 0.5)
+        return -(score**2 + np.log(2 * np.pi)) / 2 - np.log(slope.clip(1e-300))
 
     def below(self, value: Any) -> np.ndarray:
         return ndtr(self._score(value))

@@ -23,6 +23,7 @@ _CAPTIONS = {
     "curve": "How the criterion changes with the sample size.",
     "law": "How studies of about the planned size vary.",
     "cost": "Other allocations, and what they cost.",
+    "design": "How the rows are shared among the candidates.",
     "calibration": "If the posteriors are right, the line stays within the band.",
 }
 
@@ -55,7 +56,11 @@ def _figures(plan: Plan) -> Iterator[tuple[str, str]]:
     from pymc_samplesize.plots import plot
     from pymc_samplesize.plots.canvas import SIZE, look
 
-    wanted = {"cost": plan.costs is not None, "calibration": plan.engine != "exact" and "prior_sbc" in plan.simulations}
+    wanted = {
+        "cost": plan.costs is not None,
+        "design": plan.candidates is not None,
+        "calibration": plan.engine != "exact" and "prior_sbc" in plan.simulations,
+    }
     for kind, caption in _CAPTIONS.items():
         if wanted.get(kind, True):
             with _drawing, look(), matplotlib.rc_context({"svg.fonttype": "none"}), own_warning_filters():

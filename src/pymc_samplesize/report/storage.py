@@ -67,6 +67,7 @@ def load(path: str | os.PathLike) -> Plan:
     goals = tuple(map(_criterion, fields["criteria"]))
     fields |= {"criteria": goals, "criterion": goals[fields["criterion"]]}
     fields |= {name: tuple(fields[name]) for name in ("n_by_criterion", "n_interval", "notes", "deferred")}
+    fields["error_rates"] = {name: tuple(x) for name, x in fields.get("error_rates", {}).items()}
     details |= {name: table.copy() if table.children else table.to_dataset() for name, table in tree.children.items()}
     return Plan(**fields, details=details)
 

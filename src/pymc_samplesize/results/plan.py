@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pymc_samplesize.results.verification import Verification
 
 DETAILS = ("n_apvc", "achieved", "interval_length", "kl_sizes", "protection", "description")
-TABLES = ("simulations", "curve", "costs")
+TABLES = ("simulations", "curve", "costs", "candidates")
 
 
 class Source(Protocol):
@@ -59,11 +59,16 @@ class Plan:
         The number to enrol in each named arm, and with dropout, the number expected to complete.
     allocation, cost, budget
         Under a cost: each size that it depends on, the total, and any budget. ``allocation`` also counts the groups
-        of factors that grow together.
+        of factors that grow together, and with ``choose``, the rows at each candidate that is used.
     expected_events : dict
         The expected number of rows that are not censored, for each censored variable.
     success_probability, success_se : float
         The chance that one study of size ``n`` meets every goal for every element, and its standard error.
+    error_rates : dict
+        Each with its standard error: ``wrong_choice`` and ``mean_loss`` among the studies that name a best element, or
+        the ``misleading_evidence`` of a Bayes factor.
+    n_equal, saving
+        With ``choose``: the size that equal shares would need, and the share of their size or cost that is saved.
     ceiling : float or None
         The assurance of an endless study, where that is the criterion.
     engine : str
@@ -99,6 +104,9 @@ class Plan:
     expected_events: Mapping[str, float] = field(default_factory=dict)
     success_probability: float
     success_se: float
+    error_rates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    n_equal: int | None = None
+    saving: float | None = None
     ceiling: float | None = None
     engine: str
     diagnostics: Mapping[str, Any]
@@ -171,6 +179,11 @@ class Plan:
         return self._detail("costs")
 
     @property
+    def candidates(self) -> "xr.Dataset | None":
+        """With ``choose``: the ``share`` and the ``count`` of every ``candidate``, with its values."""
+        return self._detail("candidates")
+
+    @property
     def design(self) -> Any:
         """The design, with its sizes in this plan's proportions. A loaded plan has none."""
         return self._live("design").design()
@@ -207,7 +220,7 @@ class Plan:
         return pd.DataFrame(rows, pd.Index(list(map(repr, self.criteria)), name="criterion"))
 
     def plot(self, kind: str = "curve", *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the criterion's ``"curve"`` against n, its ``"law"`` over studies, ``"cost"`` or ``"calibration"``."""
+        """Draw the ``"curve"`` against n, the ``"law"`` over studies, ``"cost"``, ``"design"`` or ``"calibration"``."""
         from pymc_samplesize.plots import plot
 
         return plot(self, kind, ax=ax)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pymc_samplesize.criteria import Criterion
+from pymc_samplesize.criteria.base import MISTAKES
 
 if TYPE_CHECKING:
     from pymc_samplesize.results.plan import Plan
@@ -37,8 +38,31 @@ def _each(counts: Mapping[str, float]) -> str:
     return f"{sum(counts.values()):,.0f} in all ({each})" if len(counts) > 1 else each
 
 
+def _sizes(sizes: Mapping[str, int]) -> str:
+    """Different variables may be measured on the same people, so only the parts of one are added up."""
+    by_variable: dict[str, dict[str, int]] = {}
+    for name, size in sizes.items():
+        by_variable.setdefault(name.partition("[")[0], {})[name] = size
+    return "; ".join(map(_each, by_variable.values()))
+
+
+def errors_in_words(rates: Mapping[str, tuple[float, float]]) -> str:
+    return "; ".join(
+        MISTAKES[name].format(
+            f"{value:.2g} (standard error {error:.1g})" if name == "mean_loss" else with_error(value, error)
+        )
+        for name, (value, error) in rates.items()
+    )
+
+
 def _allocation(plan: "Plan") -> str:
-    return ", ".join(f"{name} = {size:,}" for name, size in plan.allocation.items())
+    return ", ".join(
+        f"{size:,} at {name}" if "=" in name else f"{name} = {size:,}" for name, size in plan.allocation.items()
+    )
+
+
+def _has_other_sizes(plan: "Plan") -> bool:
+    return len(plan.sizes) > 1 or plan.n not in plan.sizes.values()
 
 
 def with_error(chance: float, error: float) -> str:
@@ -66,9 +90,12 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
     if plan.growth:
         rows["Growth"] = plan.growth
     if plan.allocation and plan.cost is None:
-        rows["Groups"] = _allocation(plan)
-    if len(plan.sizes) > 1 or plan.n not in plan.sizes.values():
-        rows["Sizes"] = _each(plan.sizes)
+        rows["Design" if any("=" in name for name in plan.allocation) else "Groups"] = _allocation(plan)
+    if plan.saving is not None:
+        equal = f"equal shares of all candidates, which need n = {plan.n_equal:,}"
+        rows["Saving"] = f"{plan.saving:.0%} against {equal}" if plan.saving else "none, as equal shares do as well"
+    if _has_other_sizes(plan) and not (plan.arms and len(plan.arms) == len(plan.sizes)):
+        rows["Sizes"] = _sizes(plan.sizes)
     if plan.arms:
         rows["Arms"] = _each(plan.arms)
     if plan.completers:
@@ -86,6 +113,8 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
         )
     chance = with_error(plan.success_probability, plan.success_se)
     rows["Success"] = f"one study of this size meets {'every' if several else 'the'} goal with probability {chance}"
+    if plan.error_rates:
+        rows["Errors"] = errors_in_words(plan.error_rates)
     if plan.ceiling is not None:
         rows["Ceiling"] = f"however large the study, the assurance tends to {plan.ceiling:.1%}"
     if compares_with_average(criterion, plan.budget) and "n_apvc" not in deferred:
@@ -147,8 +176,7 @@ def methods(plan: "Plan") -> str:
         f"{result} n = {plan.n:,} {plan.unit}{error}.",
         "" if plan.converged else "The search was unfinished, so only the interval should be relied on.",
         f"That is {_allocation(plan)}." * (len(plan.allocation) > 1),
-        f"The sizes are {_each(plan.arms or plan.sizes)}."
-        * (len(plan.arms or plan.sizes) > 1 or plan.n not in plan.sizes.values()),
+        f"The sizes are {_each(plan.arms) or _sizes(plan.sizes)}." * (bool(plan.arms) or _has_other_sizes(plan)),
         f"That allows for dropout at random, with these expected to complete: {_each(plan.completers)}."
         if plan.completers
         else "",
@@ -173,7 +201,7 @@ def caveats(plan: "Plan") -> list[str]:
         else "Dropout and missing values. The sizes count complete data.",
         "Looking at the data early, which changes error rates and coverage unless the looks are planned.",
     ]
-    if any(each.claim for each in plan.criteria):
+    if any(each.has_ceiling for each in plan.criteria):
         found.append("A false claim. Assurance counts every study that makes the claim, whether or not it is true.")
     if plan.engine != "exact":
         found.append(

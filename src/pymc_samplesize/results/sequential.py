@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pymc_samplesize.criteria.base import MISTAKES
 from pymc_samplesize.results import prose
 from pymc_samplesize.results.plottable import Plottable
 
@@ -77,6 +78,13 @@ class Sequential(Plottable):
                 pairs = zip(*(np.ravel(self.characteristics[key]) for key in (name, f"{name}_se")), strict=True)
                 if each := [prose.with_error(*pair) for pair in pairs if not np.isnan(pair[0])]:
                     rows[label] = f"{', '.join(each)} {words}"
+        own = {
+            name: (self.characteristics[name].max().item(), self.characteristics[f"{name}_se"].max().item())
+            for name in MISTAKES
+            if name in self.characteristics
+        }
+        if own := {name: x for name, x in own.items() if not np.isnan(x[0])}:
+            rows["Mistakes"] = prose.errors_in_words(own)
         for n, chances in zip(self.stopping["n"].values, self.stopping.values, strict=True):
             each = [f"{chance:.1%} {name}" for name, chance in zip(OUTCOMES, chances, strict=True) if chance]
             rows[f"At {n:,}"] = ", ".join(each) or "none stop"

@@ -67,7 +67,7 @@ class Planner:
         if growth.is_steady:
             return _REFERENCE_SIZE
         n, shapes = growth.first.n, growth.first.functions.parameters.shapes
-        values = sum(math.prod(shapes[name]) for name in growth.local)
+        values = sum(math.prod(shapes[name]) for name in growth.local if name in shapes)
         return n if values <= 1.3 * _SCREENED_VALUES else min(n, max(8, 4 * (n * _SCREENED_VALUES // values // 4)))
 
     def screen(self, relative: bool, n: int | None = None, *, will_fit: bool = True) -> Screen | None:
@@ -140,7 +140,7 @@ class Planner:
         """All the ``criteria`` can be judged on the studies."""
         self.refuse(criterion)
         # A simulator can make a claim that the true values do not bear out, but an endless search for that is dear.
-        if criterion.claim and max_n > _MOST_PAST_CEILING and self.ceiling(criterion).min() <= criterion.wanted:
+        if criterion.has_ceiling and max_n > _MOST_PAST_CEILING and self.ceiling(criterion).min() <= criterion.wanted:
             with suppress(Unreachable):
                 return self._find(criterion, rtol, criteria, _MOST_PAST_CEILING, step)
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
@@ -202,8 +202,7 @@ class Planner:
         return target(prior.parameters.to_z(prior.draw(count, self.setup.rng(Stream.TARGETS))))[:, : len(target.labels)]
 
     def ceiling(self, criterion: Criterion) -> np.ndarray:
-        assert criterion.claim
-        return np.where(criterion.applies_to(self.setup.labels), criterion.claim.ceiling(self._true_targets), 1)
+        return np.where(criterion.applies_to(self.setup.labels), criterion.ceiling(self._true_targets), 1)
 
     def refuse_unmeasurable(self, criterion: Criterion) -> None:
         if criterion.share == 1:
@@ -231,7 +230,7 @@ class Planner:
     def refuse(self, criterion: Criterion) -> None:
         """Refuse what no search could answer."""
         self.refuse_unmeasurable(criterion)
-        if criterion.claim and not self.setup.is_misspecified:
+        if criterion.has_ceiling and not self.setup.is_misspecified:
             advice.refuse_above_ceiling(criterion, self.setup.labels, self.ceiling(criterion))
 
     def _first_guess(self, criterion: Criterion, max_n: int) -> tuple[int, float, Screen | None]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,15 +10,17 @@ import numpy as np
 from pymc_samplesize.criteria import ALC, Criterion
 from pymc_samplesize.laws.limit import Limit
 from pymc_samplesize.laws.sample import Sample, binomial_error
-from pymc_samplesize.sizes import Costing
+from pymc_samplesize.posteriors.prior import TargetPrior
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from pymc_samplesize.data.candidates import Candidates
+
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of ``sample_size``."""
+    """The arguments of ``sample_size``. With ``n``, that size is measured, and none is searched for."""
 
     criteria: tuple[Criterion, ...]
     rtol: float
@@ -26,6 +28,11 @@ class Request:
     cost: Any = None
     budget: float | None = None
     multiple_of: Any = 1
+    n: int | None = None
+    candidates: "Candidates | None" = None
+
+    def ready_for(self, solver: "Solver") -> "Request":
+        return replace(self, criteria=solver.about(self.criteria))
 
 
 @dataclass
@@ -46,7 +53,11 @@ class Solution(ABC):
     solver : Solver
         With its sizes in the proportions that were chosen.
     point : dict
-        Each size that a cost depends on.
+        Each size that the ``cost`` depends on.
+    shortfall : float
+        Of the binding criterion, where the size was not searched for.
+    method : Choice or None
+        The engine behind it, if it was simulated.
     costly : tuple of str
         The details that would add more than a tenth to the time of the search.
     """
@@ -58,8 +69,9 @@ class Solution(ABC):
     n_by_criterion: tuple[int, ...]
     criterion: Criterion
     point: Mapping[str, int]
-    costing: Costing
-    is_met: bool = True
+    cost: float | None = None
+    method: Any = None
+    shortfall: float = 0
     converged: bool = True
     costly: tuple[str, ...]
 
@@ -91,6 +103,13 @@ class Solver(ABC):
     @abstractmethod
     def given(self, truth: Any = None, data: RealData | None = None) -> Self:
         """The same design with these true values in place of its design prior's, or with subsamples for studies."""
+
+    @abstractmethod
+    def prior(self) -> TargetPrior: ...
+
+    def about(self, criteria: Sequence[Criterion]) -> tuple[Criterion, ...]:
+        """The same criteria, ready to be judged on this design's posteriors."""
+        return tuple(each if each.is_ready else each.about(self.prior()) for each in criteria)
 
     @abstractmethod
     def solve(self, request: Request) -> Solution: ...
@@ -125,6 +144,7 @@ class Solver(ABC):
 
     def chance(self, n: int, criteria: Sequence[Criterion], datasets: int | None) -> tuple[float, float]:
         """That one study meets every goal, with its standard error, which is 0 if it is exact."""
+        criteria = self.about(criteria)
         met = self.samples([n], datasets, criteria)[0].met(criteria).all(axis=1)
         return float(met.mean()), float(binomial_error(met.mean(), len(met)))
 
@@ -142,3 +162,22 @@ class Solver(ABC):
         return next(
             (x for x in self.scalars if label.partition("[")[0] in (x, x.rpartition("::")[2]) or label == x), None
         )
+
+
+class Amended(Solution):
+    """A solution that is another's, but for the attributes that it sets itself."""
+
+    def __init__(self, inner: Solution, **findings: Any) -> None:
+        vars(self).update(vars(inner), costly=inner.costly)
+        self._inner, self._findings = inner, findings
+        self.details: dict[str, Any] = {}
+
+    def findings(self) -> dict[str, Any]:
+        found = self._inner.findings()
+        return found | self._findings | {"notes": [*found["notes"], *self._findings.get("notes", ())]}
+
+    def detail(self, name: str) -> Any:
+        return self.details[name] if name in self.details else self._inner.detail(name)
+
+    def study(self, index: int) -> "xr.DataTree":
+        return self._inner.study(index)

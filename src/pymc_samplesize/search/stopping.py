@@ -1,13 +1,13 @@
 """Applies a stopping rule to studies that are looked at as they grow."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pymc_samplesize import arguments
-from pymc_samplesize.criteria import Criterion, first_claim
+from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.errors import OutsideSupport
 from pymc_samplesize.laws.sample import Sample
 from pymc_samplesize.search.solver import Solver
@@ -23,19 +23,28 @@ class StoppingRule:
     def __post_init__(self) -> None:
         if self.futility is None or isinstance(self.futility, Criterion):
             return
-        if (claiming := first_claim(self.criteria)) is None:
+        if (asserting := self._asserting) is None:
             raise ValueError(
-                "A number for futility needs an Assurance, whose claim it gives up on. Give a criterion instead."
+                "A number for futility needs an Assurance, a Best or a BayesFactor, whose claim it gives up on. "
+                "Give a criterion instead."
             )
-        if arguments.share("futility", self.futility) >= claiming[1].threshold:
-            raise ValueError(f"futility={self.futility} must be below posterior_prob={claiming[1].threshold}.")
+        if asserting.doubted(arguments.share("futility", self.futility)).bound <= asserting.bound:
+            raise ValueError(f"futility={self.futility} must be below the threshold of {asserting!r}.")
+
+    @property
+    def _asserting(self) -> Criterion | None:
+        return next((each for each in self.criteria if each.has_ceiling), None)
+
+    def about(self, solver: Solver) -> "StoppingRule":
+        futility = solver.about([self.futility])[0] if isinstance(self.futility, Criterion) else self.futility
+        return replace(self, criteria=solver.about(self.criteria), futility=futility)
 
     def _is_futile(self, sample: Sample) -> np.ndarray:
         if isinstance(self.futility, Criterion):
             return sample.met([self.futility]).all(axis=1)
-        if self.futility is None or (claiming := first_claim(self.criteria)) is None:
+        if self.futility is None or (asserting := self._asserting) is None:
             return np.zeros(len(sample), bool)
-        return ~sample.met([claiming[0].doubted(self.futility)]).all(axis=1)
+        return ~sample.met([asserting.doubted(self.futility)]).all(axis=1)
 
     def run(self, solver: Solver, sizes: Sequence[int]) -> tuple[Sequence[Sample], np.ndarray, np.ndarray]:
         """The studies at each look, where each stops, and why: 0 for success, 1 for futility and 2 for neither."""

@@ -178,10 +178,13 @@ class Studies:
     def check_engine(self, n: int) -> None:
         """Look for missed modes, and refuse tails that are out of reach. Raises ``CheckFailed``."""
         engine = self.engine(n)
-        if not rung(engine.auditor or engine.method).reaches_tails:
-            for each in self._criteria:
-                if each.depth and each.depth < tuning.DEEPEST_FOR_CHAINS * (1 - 1e-9):
-                    raise advice.too_deep(each, engine.description)
+        reaches_tails = rung(engine.auditor or engine.method).reaches_tails
+        for each in (x for x in self._criteria if x.depth):
+            # A stated tail sets the engine's reach. One that follows from the data may lie beyond it.
+            depth = each.depth_given(np.median(self.run(n, BLOCK).posterior().sd, axis=0)) or 1
+            deepest = min(tuning.DEEPEST, each.depth or 1) if reaches_tails else tuning.DEEPEST_FOR_CHAINS
+            if depth < deepest * (1 - 1e-9):
+                raise advice.too_deep(each, depth, engine.description, deepest)
 
         def check() -> dict[str, Any]:
             block = self.block(n, 0)

@@ -34,7 +34,7 @@ class Sizing:
     def __init__(self, family: Family, criterion: Criterion, max_n: int, pilot_rows: int = 0) -> None:
         self.family, self.criterion, self._max_n, self._pilot_rows = family, criterion, max_n, pilot_rows
         refuse_infinite(family, criterion, pilot_rows)
-        if criterion.claim:
+        if criterion.has_ceiling:
             advice.refuse_above_ceiling(criterion, [family.target], ceiling(family, criterion))
         self._scan = scan_law(family, criterion)
         self._search = Search(criterion, self._scan)

@@ -9,6 +9,7 @@ from pymc_samplesize.conjugate.laws.outcomes import OutcomeLaw
 from pymc_samplesize.conjugate.search import sizing
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.results import labelled
+from pymc_samplesize.results.characteristics import error_rates
 from pymc_samplesize.search.solver import Request, Solution
 from pymc_samplesize.sizes import Costing
 from pymc_samplesize.wording import versions
@@ -29,20 +30,20 @@ class ExactSolution(Solution):
         self.solver, self._criteria, observed = solver, request.criteria, solver.observed
         for each in self._criteria:
             each.applies_to(solver.labels)
-        self.costing = Costing(request.cost, request.multiple_of, [observed])
+        costing = Costing(request.cost, request.multiple_of, [observed])
         self._binding: sizing.Sizing | None = None
-        if request.budget is None:
+        if request.budget is None and request.n is None:
             found = [sizing.Sizing(solver.family, each, request.max_n, solver.pilot_rows) for each in self._criteria]
             self._binding = max(found, key=lambda each: each.n)
-            n = sizing.in_multiples(found, self.costing.multiples[observed], request.max_n)
+            n = sizing.in_multiples(found, costing.multiples[observed], request.max_n)
             self.criterion, self.n_by_criterion = self._binding.criterion, tuple(each.n for each in found)
         else:
-            self.costing.refuse_small(request.budget)
-            n = self.costing.most(observed, {}, request.budget, request.max_n)
+            n = request.n or costing.within(observed, request.budget, request.max_n)
             shortfalls = [each.shortfall(solver.law(each, n)).item() for each in self._criteria]
             self.criterion, self.n_by_criterion = self._criteria[int(np.argmax(shortfalls))], (n,) * len(shortfalls)
-            self.is_met = max(shortfalls) < 1
+            self.shortfall = float(max(shortfalls))
         self.n, self.n_interval, self.point = n, (n, n), {observed: n}
+        self.cost = None if request.cost is None else costing(self.point)
 
     def findings(self) -> dict[str, Any]:
         family = self.solver.family
@@ -53,11 +54,17 @@ class ExactSolution(Solution):
             "growth": "every observation is a new, independent one",
             "success_probability": self.solver.chance(self.n, self._criteria, None)[0],
             "success_se": 0.0,
+            "error_rates": self._error_rates(),
             "engine": "exact",
             "diagnostics": {},
             "checks": f"none needed: the {family.label} model has a closed form",
             "notes": self._binding.notes(self.solver.after_pilot) if self._binding else [],
         }
+
+    def _error_rates(self) -> dict[str, tuple[float, float]]:
+        if not any(each.has_mistakes for each in self._criteria):
+            return {}
+        return error_rates(self._criteria, self.solver.samples([self.n], 10 * _PLAN_DATASETS)[0])
 
     def detail(self, name: str) -> Any:
         solver, criterion, n = self.solver, self.criterion, self.n

@@ -22,6 +22,7 @@ from pymc_samplesize.designs.exact.stated import by_name
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.laws.limit import Limit
 from pymc_samplesize.laws.sample import ExactSample
+from pymc_samplesize.posteriors.prior import ExactPrior, TargetPrior
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
 from pymc_samplesize.simulation.streams import Stream
@@ -36,7 +37,10 @@ _MOST_POSTERIORS = 10**7
 
 
 class ExactSolver(Solver):
-    """``pilot_rows`` counts the model's rows if they could be real data, and ``after_pilot`` says that they are."""
+    """``pilot_rows`` counts the model's rows if they could be real data.
+
+    ``before_pilot`` is the family without them.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class ExactSolver(Solver):
         observed: str = "y",
         unit: str = "observations",
         pilot_rows: int = 0,
-        after_pilot: bool = False,
+        before_pilot: Family | None = None,
     ) -> None:
         super().__init__(
             labels=[family.target],
@@ -55,7 +59,8 @@ class ExactSolver(Solver):
             priors_agree=not family.stated,
             is_exact=True,
         )
-        self.family, self.observed, self.pilot_rows, self.after_pilot = family, observed, pilot_rows, after_pilot
+        self.family, self.observed, self.pilot_rows = family, observed, pilot_rows
+        self.after_pilot, self._first = before_pilot is not None, before_pilot or family
         self._draws: dict[str, np.ndarray] = {}
         self._data: RealData | None = None
 
@@ -77,7 +82,12 @@ class ExactSolver(Solver):
         return other
 
     def solve(self, request: Request) -> Solution:
-        return ExactSolution(self, request)
+        return ExactSolution(self, request.ready_for(self))
+
+    def prior(self) -> TargetPrior:
+        others = [name for name in self._first.analysis if name != self._first.target]
+        with np.errstate(all="ignore"):
+            return ExactPrior(self.labels, self._first.posterior(np.zeros(1), np.zeros(1)), *others)
 
     def law(self, criterion: Criterion, n: Any) -> ExactLaw | OutcomeLaw:
         progress.tick()
@@ -87,6 +97,7 @@ class ExactSolver(Solver):
         return law_at(self.family, criterion, n)
 
     def measure(self, n: int, criterion: Criterion) -> tuple[float, float]:
+        [criterion] = self.about([criterion])
         return criterion.achieved(self.law(criterion, n)), 0.0
 
     def moments(self, n: int, datasets: int | None) -> np.ndarray:
@@ -101,6 +112,7 @@ class ExactSolver(Solver):
             return super().chance(n, criteria, datasets)
         progress.tick()
         self.family.require_exact()
+        criteria = self.about(criteria)
         goal = criteria[0] if len(criteria) == 1 else Together(tuple(criteria))
         return law_at(self.family, goal, n).below(goal.bound).clip(0, 1).item(), 0.0
 

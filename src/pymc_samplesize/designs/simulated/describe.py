@@ -22,7 +22,9 @@ def described(recipe: Recipe, sizes: Mapping[str, float]) -> dict[str, Any]:
     settings = [
         f"{name}: {_short(x)}"
         for name, x in options.items()
-        if x is not None and not (isinstance(x, tuple | bool) and not x) and name not in ("after_pilot", "stated")
+        if x is not None
+        and not (isinstance(x, tuple | bool) and not x)
+        and name not in ("after_pilot", "stated", "candidates")
     ]
     if recipe.options.after_pilot:
         settings.append("The model's own rows count as collected.")

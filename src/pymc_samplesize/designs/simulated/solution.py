@@ -1,5 +1,7 @@
 """A simulated size, and the details of its plan."""
 
+import inspect
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,18 +11,27 @@ from pymc_samplesize import advice
 from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import ALC
 from pymc_samplesize.designs.simulated import evidence, single
-from pymc_samplesize.engines.base import Choice
+from pymc_samplesize.model.grow.sized import Growth
 from pymc_samplesize.progress import TimeUp
 from pymc_samplesize.results import labelled
+from pymc_samplesize.results.characteristics import error_rates
 from pymc_samplesize.search.costed import CostedSearch
 from pymc_samplesize.search.planner import SearchResult
 from pymc_samplesize.search.solver import Request, Solution
 from pymc_samplesize.simulation.datasets.draw import expected_events
 from pymc_samplesize.simulation.streams import Stream
-from pymc_samplesize.sizes import Costing, round_up
+from pymc_samplesize.sizes import Costing, renamed, round_up
 
 if TYPE_CHECKING:
     from pymc_samplesize.designs.simulated.solver import SimulatedSolver
+
+
+def _costing(request: Request, growth: Growth) -> Costing:
+    """Outcomes of the same people have one size, unless the cost names each."""
+    cost, multiples = (renamed(x, growth.aliases) for x in (request.cost, request.multiple_of))
+    named = inspect.signature(cost).parameters if callable(cost) else cost if isinstance(cost, Mapping) else ()
+    axes = [name for name in growth.axes if name not in growth.followers or name in named]
+    return Costing(cost, multiples, axes, growth.rows_in_groups)
 
 
 class SimulatedSolution(Solution):
@@ -30,7 +41,7 @@ class SimulatedSolution(Solution):
     def __init__(self, solver: "SimulatedSolver", request: Request) -> None:
         self.solver, self._request, self._costs = solver, request, None
         growth, criteria = solver.setup.growth, request.criteria
-        self.costing = Costing(request.cost, request.multiple_of, list(growth.axes), growth.rows_in_groups)
+        self.costing = _costing(request, growth)
         if request.budget is not None:
             self.costing.refuse_small(request.budget)
         if len(self.costing.axes) > 1:
@@ -62,7 +73,9 @@ class SimulatedSolution(Solution):
             found = [self.solver.planner.measure(each, n, criteria) for each in criteria]
             shortfalls = [each.criterion.shortfall(each.root.results.law(each.criterion)).max() for each in found]
             self._binding = self._near = found[int(np.argmax(shortfalls))]
-            self.is_met = max(shortfalls) < 1
+            self.shortfall = float(max(shortfalls))
+        self.cost = None if request.cost is None else self.costing(self.point)
+        self.method = self._near.studies.choice(self._near.root.anchor)
         self.criterion, self.n_by_criterion = self._binding.criterion, tuple(round(shift * x.root.n) for x in found)
 
     def _along_one_axis(self, name: str, step: int) -> tuple[list[SearchResult], int]:
@@ -70,16 +83,12 @@ class SimulatedSolution(Solution):
         if not growth.proportional and not growth.local and len(growth.axes) > 1:
             example = ", ".join(f'"{name}": 1' for name in growth.axes)
             raise ValueError(f"The model function has several sizes. Say what each costs, as with cost={{{example}}}.")
-        if request.budget is not None:
-            return [], self.costing.most(name, {}, request.budget, request.max_n)
+        if request.n or request.budget is not None:
+            return [], request.n or self.costing.within(name, request.budget, request.max_n)
         found = self.solver.planner.find(request.criteria, request.rtol, request.max_n, step)
         if (n := max(each.root.n for each in found)) > request.max_n:
             raise advice.no_multiple(step, n, request.max_n)
         return found, n
-
-    @property
-    def choice(self) -> Choice:
-        return self._near.studies.choice(self._near.root.anchor)
 
     def findings(self) -> dict[str, Any]:
         setup, binding, root = self.solver.setup, self._binding, self._near.root
@@ -91,22 +100,28 @@ class SimulatedSolution(Solution):
             if any(sized.term.censored for sized in model.terms) and not setup.simulator:
                 rng = setup.rng(Stream.EVENTS)
                 events = expected_events(model, setup.prior(model).draw(4000, rng), rng)
+            worst = int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
             loses = any(kept < 1 for _, kept in enrolment.values())
             return {
                 "target": model.functions.target.name,
-                "binding_target": setup.labels[
-                    int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
-                ],
+                "binding_target": model.functions.target.name if self.criterion.is_joint else setup.labels[worst],
                 "sizes": dict(model.sizes),
                 "allocation": dict(model.groups),
                 "growth": setup.growth.in_words,
                 "arms": {
-                    name: x for name, (x, _) in enrolment.items() if len(enrolment) > 1 and name not in model.sizes
+                    name: x
+                    for name, (x, _) in enrolment.items()
+                    if len(enrolment) > 1 and name not in model.sizes and name not in setup.growth.followers
                 },
-                "completers": {name: count * kept for name, (count, kept) in enrolment.items() if loses},
+                "completers": {
+                    name: count * kept
+                    for name, (count, kept) in enrolment.items()
+                    if loses and name not in setup.growth.followers
+                },
                 "expected_events": events,
                 "success_probability": probability,
                 "success_se": error,
+                "error_rates": error_rates(self._request.criteria, root.results),
                 "engine": diagnostics["engine"],
                 "diagnostics": diagnostics,
                 "checks": evidence.in_words(diagnostics),
@@ -131,7 +146,7 @@ class SimulatedSolution(Solution):
                     return labelled.simulation_tree(root.anchor, root.results, solver, criterion)
                 case "curve":
                     return evidence.curve(self._binding.studies, self._binding.root, criterion, self.n)
-        return self._costs
+        return self._costs if name == "costs" else None
 
     def study(self, index: int) -> xr.DataTree:
         with self.solver.working():

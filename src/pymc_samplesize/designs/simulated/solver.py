@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ import xarray as xr
 from pymc_samplesize.checking import simulated as checks
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.designs.simulated import single
+from pymc_samplesize.designs.simulated.chosen import chosen
 from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.errors import ModelError, NoLimit
 from pymc_samplesize.fisher.limit import SimulatedLimit
 from pymc_samplesize.fisher.regularity import STILL_PLANS
 from pymc_samplesize.laws.limit import Limit
+from pymc_samplesize.model.read.target_prior import ModelPrior
 from pymc_samplesize.search.moments import variance_moments
 from pymc_samplesize.search.planner import Planner
 from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
@@ -98,10 +101,24 @@ class SimulatedSolver(Solver):
 
     def solve(self, request: Request) -> Solution:
         with self.working(request.criteria[0]):
-            return SimulatedSolution(self, request)
+            request = request.ready_for(self)
+            return chosen(self, request) if request.candidates else SimulatedSolution(self, request)
+
+    def prior(self) -> ModelPrior:
+        return self._prior
+
+    @cached_property
+    def _prior(self) -> ModelPrior:
+        model = self.setup.growth.first
+        return ModelPrior(model.functions, lambda name: self.setup.prior(model).quantile_function(name))
+
+    def about(self, criteria: Sequence[Criterion]) -> tuple[Criterion, ...]:
+        with self.working():
+            return super().about(criteria)
 
     def measure(self, n: int, criterion: Criterion) -> tuple[float, float]:
         with self.working():
+            [criterion] = self.about([criterion])
             found = self.planner.measure(criterion, n)
             return found.root.results.law(criterion).with_error(criterion.achieved, found.studies.truths.group)
 
@@ -119,6 +136,7 @@ class SimulatedSolver(Solver):
         self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion] = ()
     ) -> list[FittedSample]:
         with self.working():
+            criteria = self.about(criteria)
             for each in criteria:
                 self.planner.refuse_discrete(each)
             return at_each_look(self.setup, sizes, datasets, criteria)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.data.arms import Dropout, arm_labels
+from pymc_samplesize.data.candidates import refuse_many_rows
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError, Obstacle, SizeRefused
@@ -17,6 +19,7 @@ from pymc_samplesize.model.graph.tools import among, is_array
 from pymc_samplesize.model.grow.censoring import Censoring
 from pymc_samplesize.model.grow.covariates import ColumnMap, first_that_works, given_data
 from pymc_samplesize.model.grow.growers import Counts, Held, Rows
+from pymc_samplesize.model.grow.naming import are_same_people, labels_of_codes, labels_of_counts
 from pymc_samplesize.model.grow.options import GrowthOptions, loss_in_words, roles_in_words
 from pymc_samplesize.model.grow.sized import SizedModel
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
@@ -35,7 +38,7 @@ from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.targets import Target
 from pymc_samplesize.model.read.terms import LikelihoodTerm, RowsNotSeparable, row_term, whole_term
 from pymc_samplesize.model.read.unseen import unseen_in_words
-from pymc_samplesize.sizes import Ray
+from pymc_samplesize.sizes import Ray, renamed
 from pymc_samplesize.wording import listed
 
 FUNCTION_FORM = "Give Design a function from n to the model instead, as in Design(lambda n: build(n), target)."
@@ -85,7 +88,9 @@ class TemplateGrowth:
         self._drawn_bounds = [bound for bound in bounds.values() if bound.name]
         self._given = [*(frozen.data[name] for name in self._table), *self._drawn_bounds]
 
-        self._labels = self._arm_of_each_row(arms)
+        self.aliases: Mapping[str, str] = {}
+        self._candidates = options.candidates
+        self._labels = np.array(options.candidates) if options.candidates else self._arm_of_each_row(arms)
         self._growers = [self._grower(group, grow) for group in linked(observed)]
         growing = [grower for grower in self._growers if not isinstance(grower, Held)]
         if not growing:
@@ -96,7 +101,8 @@ class TemplateGrowth:
             raise ModelError(f"arms has {len(self._labels):,} labels, and no growing variable has as many rows.")  # type: ignore[arg-type]
         self.axes: Mapping[str, float] = {name: size for grower in growing for name, size in grower.axes.items()}
         self.counted, self.unit = tuple(growing[0].axes), "more " * after_pilot + growing[0].unit
-        kept = Dropout(options.dropout).kept(list(self.axes))
+        self.followers = self._followers(growing)
+        kept = Dropout(renamed(options.dropout, self.aliases)).kept(list(self.axes))
         for grower in growing:
             grower.lose({name: kept[name] for name in grower.axes})
         held = [name for grower in self._growers if grower not in growing for name in grower.term.visible]
@@ -117,9 +123,18 @@ class TemplateGrowth:
         scales = dict.fromkeys(self.axes, n / self._size)
         if self._ray:
             scales = {name: size / self.axes[name] for name, size in self._ray.at(n).items()}
+            scales = {name: scales[leader] for name, leader in self.followers.items()} | scales
         sized = [grower.at(scales) for grower in self._growers]
         sizes = {name: size for _, each in sized for name, size in each.items()}
         return SizedModel(n, self.functions, [term for term, _ in sized], sizes)
+
+    def _followers(self, growing: Sequence[Rows | Counts]) -> Mapping[str, str]:
+        found: dict[str, str] = {}
+        for first, second in itertools.combinations(growing, 2):
+            is_as_large = type(first) is type(second) and list(first.axes.values()) == list(second.axes.values())
+            if is_as_large and are_same_people(self.frozen, first.term, second.term, self.sources):
+                found = {b: a for a, b in zip(first.axes, second.axes, strict=True) if a != b} | found
+        return found
 
     def _in_words(self, growing: Sequence[Rows | Counts]) -> str:
         def rows_of(grower: Rows | Counts) -> str:
@@ -164,7 +179,11 @@ class TemplateGrowth:
         data = self._table or {name: constant.data for name, constant in self.frozen.data.items()}
         if (name := resolve_name(arms, list(data))) is None:
             raise ModelError(f"arms={arms!r} is not among {list(data)}. Name a pm.Data, or give a label for each row.")
-        return arm_labels(data[name], arms)
+        labels = arm_labels(data[name], arms)
+        if (names := labels_of_codes(self.frozen, self.frozen.data[name])) is None:
+            return labels
+        self.aliases = {key: x for code, x in enumerate(names) for key in (str(code), f"{arms}={code}")}
+        return np.array(names)[data[name]]
 
     def _grower(self, group: list[Observed], grow: str | Sequence[str] | None) -> Rows | Counts | Held:
         model, first = self.frozen.model, group[0]
@@ -196,7 +215,15 @@ class TemplateGrowth:
             return self._by_rows([as_one_row(each) for each in group])
         term = whole_term(self._parameters, group, [] if trials is None else [trials])
         per = " in each row" if trials is not None and trials.data.size < np.prod(first.batch_shape) else ""
-        return Held(term) if trials is None else Counts(term, trials, {}, f"trials of {first.name}{per}", self._labels)
+        return Held(term) if trials is None else self._counts(term, trials, {}, f"trials of {first.name}{per}")
+
+    def _counts(
+        self, term: LikelihoodTerm, counts: Variable, sources: Mapping[Variable, Variable], unit: str
+    ) -> Counts:
+        labels = self._labels
+        if labels is None and (labels := labels_of_counts(self.frozen, term.observed[0])) is not None:
+            self.aliases = {**self.aliases, **{f"{term.names[0]}[{i}]": x for i, x in enumerate(labels.tolist())}}
+        return Counts(term, counts, sources, unit, labels)
 
     def _named(self, grow: str | Sequence[str]) -> list[str]:
         observed = [rv.name for rv in self.frozen.observed]
@@ -229,7 +256,7 @@ class TemplateGrowth:
         if not term.inputs:
             return Held(term)
         kind = "trials" if trials_of(group[0], asked_for=True) is not None else "units"
-        return Counts(term, counts, self.sources, f"{kind} in {counts.name}", self._labels)
+        return self._counts(term, counts, self.sources, f"{kind} in {counts.name}")
 
     def _by_rows(self, group: list[Observed]) -> Rows:
         known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
@@ -238,7 +265,8 @@ class TemplateGrowth:
         except RowsNotSeparable as error:
             raise RowsNotSeparable(f"{error} {FUNCTION_FORM}") from error
         refuse_lagged_outcome(term, FUNCTION_FORM)
-        return Rows(term, self._source(term, known), self._named_rows(term), self._labels)
+        source = self._source(term, known)
+        return Rows(term, source, self._named_rows(term), self._labels)
 
     def _named_rows(self, term: LikelihoodTerm) -> dict[str, np.ndarray] | None:
         behind = ancestors([self.sources[constant] for constant, _ in term.origins])
@@ -261,10 +289,20 @@ class TemplateGrowth:
                     "which it does. Rename the columns, or drop the unused ones to keep the model's own rows for the "
                     "rest."
                 )
-            self.notes.append(f"covariates does not give {kept}, so the model's own rows are reused there.")
+            self.notes.append(
+                f"{'choose' if self._candidates else 'covariates'} does not give {kept}, so the model's own rows "
+                f"are reused there."
+            )
         if callable(self._covariates) or self._drawn_bounds:
             draw = self._row_drawer()
             return RowGenerator(lambda n, rng: columns(draw(n, rng), rng, shuffle=bool(self._table)), self._entropy)
+        if self._candidates and columns.kept:
+            # Each candidate meets every row of the other covariates.
+            count = len(next(iter(self._table.values()))) * term.template_rows
+            refuse_many_rows(count)
+            self._labels = np.array(self._candidates).repeat(term.template_rows)
+            crossed = {name: x.repeat(term.template_rows, axis=0) for name, x in self._table.items()}
+            return RowTable(columns(crossed, None, shuffle=False), count)
         made = columns(self._table, None, shuffle=len(next(iter(self._table.values()))) != term.template_rows)
         return RowTable(made, len(made[0]))
 

@@ -55,7 +55,7 @@ def growth_of(
         return _by_function(model, target, coords, options), {}
     kept = kept_variables(model, target, [*options.stated, *options.collected])
     summed, names = summable(model, kept), [rv.name for rv in model.observed_RVs]
-    if grow is None and not options.after_pilot and not options.fixed and len(names) == 1:
+    if grow in (None, names, *names) and len(names) == 1 and not options.after_pilot and not options.fixed:
         summed += collapsible(model, kept)
     if summed:
         # Latent values that belong to groups of rows are summed out once the groups have been copied.

@@ -13,7 +13,8 @@ from pymc_samplesize.wording import listed
 class GrowthOptions:
     """``Design``'s arguments of the same names. After a pilot, the model's observed rows count as collected.
 
-    ``stated`` names the variables that a dict gives true values to.
+    ``stated`` names the variables that a dict gives true values to. ``candidates`` labels each row of ``covariates``,
+    where their shares are to be chosen.
     """
 
     grow: Any = None
@@ -25,6 +26,7 @@ class GrowthOptions:
     fixed: tuple[str, ...] = ()
     after_pilot: bool = False
     stated: tuple[str, ...] = ()
+    candidates: tuple[str, ...] = ()
 
     @property
     def are_defaults(self) -> bool:

@@ -73,6 +73,10 @@ class Growth(Protocol):
     rows_in_groups : str or None
         The observed variable, or nested grouping, whose rows are the number of groups times their size, if both can
         vary.
+    followers : dict
+        For the axis of an outcome that is measured on the same people as an earlier one, the axis of that.
+    aliases : dict
+        For the code or position of an arm, the axis that has its label.
     notes : list of str
         What was assumed, for the plan.
     """
@@ -87,6 +91,8 @@ class Growth(Protocol):
     axes: Mapping[str, float]
     counted: tuple[str, ...]
     rows_in_groups: str | None
+    followers: Mapping[str, str]
+    aliases: Mapping[str, str]
     notes: list[str]
 
     def at(self, n: int) -> SizedModel: ...

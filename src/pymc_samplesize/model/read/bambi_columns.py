@@ -98,12 +98,10 @@ class BambiColumns:
                 )
         return opened
 
-    def complete_rows(self, given: Any, also: set[str] | None = None) -> np.ndarray:
-        """Which rows ``dropna`` keeps. A placeholder outcome does not count, unless it is in ``also``."""
-        frame = as_frame(given)
-        if not self._spec.dropna:
-            return np.ones(len(frame), bool)
-        used = set(also or ())
+    @property
+    def needed(self) -> set[str]:
+        """The names that the formula uses, apart from the outcome."""
+        used: set[str] = set()
         for component in self._spec.conditional_parameters.values():
             for term in component.terms.values():
                 used |= term.term.var_names
@@ -111,6 +109,14 @@ class BambiColumns:
         if hasattr(response, "call") and not self._is_counts and not self._spec.response_term.is_censored:
             for argument in (*response.call.args[1:], *response.call.kwargs.values()):
                 used |= variables_in(argument)
+        return used
+
+    def complete_rows(self, given: Any, also: set[str] | None = None) -> np.ndarray:
+        """Which rows ``dropna`` keeps. A placeholder outcome does not count, unless it is in ``also``."""
+        frame = as_frame(given)
+        if not self._spec.dropna:
+            return np.ones(len(frame), bool)
+        used = self.needed | (also or set())
         complete = frame[[name for name in frame if name in used]].notna().all(axis=1).to_numpy()
         if not complete.any():
             raise ModelError("Every row given has a missing value in a column of the formula, so dropna leaves none.")

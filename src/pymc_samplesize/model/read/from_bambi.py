@@ -171,6 +171,15 @@ class BambiModel:
         """Turn true values in Bambi's terms into those of the free variables of ``model``."""
         return self._truths(prior)
 
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that the right-hand sides use."""
+        return sorted(self._columns.needed & set(self.spec.data.columns))
+
+    @property
+    def own_covariates(self) -> pd.DataFrame:
+        return self.spec.data[self.predictors][own_rows(self.spec)]
+
     def covariates(self, given: Any) -> dict[str, np.ndarray] | Callable | None:
         """Turn Bambi columns into the ``pm.Data`` of ``model``."""
         if given is None:

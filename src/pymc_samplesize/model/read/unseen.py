@@ -15,16 +15,17 @@ from functools import reduce
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
-from pytensor.graph import Variable, vectorize_graph
+from pytensor.graph import Apply, Variable, vectorize_graph
 from pytensor.tensor import TensorVariable
 from scipy.special import ndtr
 
 from pymc_samplesize import tuning
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import BatchFormula, Formula
-from pymc_samplesize.model.graph.tools import among, flatten, rebuild, shape_of
+from pymc_samplesize.model.graph.tools import among, applies, flatten, rebuild, shape_of
 from pymc_samplesize.model.read.frozen import FrozenModel, stable_density
 from pymc_samplesize.model.read.outcome import Observed, Rule, parents_first, support_of
 from pymc_samplesize.model.read.parameters import Parameters
@@ -32,6 +33,7 @@ from pymc_samplesize.wording import listed
 
 # A change in a latent class goes unnoticed in one try about half of the time.
 _TRIES = 64
+_LOG_OF_ZERO = -1e30
 
 
 class NotSummable(ModelError):
@@ -178,11 +180,20 @@ def _sum(total: Variable, columns: Sequence[_Column]) -> Variable:
     nodes = [
         pt.constant(k) + pt.zeros_like(x.of(x.part.value), dtype="int64") for x, k in zip(columns, table, strict=True)
     ]
-    first = _at_nodes(total, columns, nodes)
-    # An impossible value would make the gradient NaN, so the likeliest takes its place, with no weight.
-    is_possible, best = (first > -np.inf) & counted, pt.argmax(first, axis=0)
-    safe = [pt.switch(is_possible, x, pt.constant(k[:, 0])[best]) for x, k in zip(nodes, table, strict=True)]
-    return _log_sum(pt.switch(is_possible, _at_nodes(total, columns, safe), -np.inf))
+    terms = _at_nodes(_with_finite_logs(total), columns, nodes)
+    return _log_sum(pt.switch(counted & ~pt.isnan(terms), terms, -np.inf))
+
+
+def _with_finite_logs(graph: Variable) -> Variable:
+    """A latent value can make a chance exactly 0, whose log would make the gradient NaN even where it is not used."""
+
+    def remake(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+        if not applies(node, ps.Log | ps.Log1p):
+            return None
+        is_zero = pt.eq(inputs[0], 0 if applies(node, ps.Log) else -1)
+        return [pt.switch(is_zero, _LOG_OF_ZERO, node.op(pt.switch(is_zero, 1.0, inputs[0])))]
+
+    return rebuild([graph], {}, remake)[0]
 
 
 def _log_sum(terms: Variable) -> Variable:
