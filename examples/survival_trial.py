@@ -1,38 +1,38 @@
-"""How many patients must a survival trial enrol, if some of them drop out?"""
+"""A phase III survival trial with three looks, staggered entry, and controls borrowed from an earlier trial."""
 
+import numpy as np
 import pymc as pm
-from scipy import stats
 
 import pymc_samplesize as pss
 
+CONTROL = np.log(np.log(2) / 12)  # the log hazard for a median of 12 months
+
 with pm.Model() as model:
     treated = pm.Data("treated", [0, 1])
-    log_scale = pm.Normal("log_scale", 3, 1)  # in months
-    shape = pm.LogNormal("shape", 0, 0.5)
-    log_hazard_ratio = pm.Normal("log_hazard_ratio", 0, 1)
-    lifetime = pm.Weibull.dist(shape, pm.math.exp(log_scale - log_hazard_ratio * treated / shape))
-    pm.Censored("months", lifetime, lower=None, upper=24, observed=[10.0, 10.0])
+    log_hazard, log_hr = pm.Normal("log_hazard", -3, 2), pm.Normal("log_hr", 0, 1)
+    pm.Deterministic("hr", pm.math.exp(log_hr))
+    # A power prior: the earlier controls had 80 deaths in 1,385 months, and count half.
+    pm.Potential("earlier", 0.5 * (80 * log_hazard - 1385 * pm.math.exp(log_hazard)))
+    lifetime = pm.Exponential.dist(pm.math.exp(log_hazard + log_hr * treated))
+    pm.Censored("months", lifetime, lower=None, upper=36, observed=[10.0, 10.0])
 
 design = pss.Design(
     model,
-    "log_hazard_ratio",
-    # A median of about 15 months under control, and a hazard ratio of about 0.7.
-    design_prior={"log_scale": stats.norm(3, 0.1), "shape": 1.3, "log_hazard_ratio": stats.norm(-0.36, 0.08)},
-    censoring=24,
-    arms="treated",
-    dropout={0: 0.1, 1: 0.2},
+    "hr",
+    design_prior={"log_hazard": CONTROL, "hr": 0.7},
+    collected=["earlier"],
+    accrual=pss.Accrual(24, follow_up=12, loss_rate=-np.log(0.95) / 12),
+    arms=["control", "treated"],
+    unit="patients",
     random_seed=1,
 )
-benefit = pss.Assurance(below=0, posterior_prob=0.975)
+benefit = pss.Assurance(below=1, probability=0.8)
+scenarios = {"null": {"hr": 1}, "hoped": {"hr": 0.7}, "null with drift": {"hr": 1, "log_hazard": CONTROL - 0.2}}
 
-print("1. An 80% chance of showing a benefit, and an interval no longer than 0.55 on average, in blocks of four.\n")
-plan = design.sample_size([benefit, pss.ALC(0.55)], multiple_of=4, rtol=0.02)
+print("1. The size, with thresholds that keep the type I error at 2.5% if the controls have not changed.\n")
+plan = design.sample_size(benefit, looks=[0.5, 0.75, 1], alpha=0.025, scenarios=scenarios, multiple_of=2, rtol=0.02)
 print(plan)
+plan.report("survival_trial.html")
 
-print("\n2. How that trial behaves.\n")
-for ratio, value in {"1": 0, "0.8": -0.223, "0.7": -0.357}.items():
-    found = design.operating_characteristics(plan.n, benefit, truth={"log_hazard_ratio": value})
-    overstated = f", and then overstates it {found['exaggeration'].item():.2f}-fold" if value else ""
-    print(
-        f"   At a hazard ratio of {ratio}, it claims a benefit {found['assurance'].item():.1%} of the time{overstated}."
-    )
+worth = pss.Design(model, "log_hazard", design_prior={"hr": 0.7}, collected=["earlier"], censoring=24).prior_ess()
+print(f"\n2. On the control hazard, the prior is worth {worth:.0f} patients, in both arms, followed for two years.")

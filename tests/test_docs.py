@@ -33,7 +33,7 @@ def test_the_code_of_each_guide_runs(page, tmp_path, monkeypatch):
     assert "pss" in names
     if page.stem == "tutorial":
         assert names["plan"].n == pytest.approx(350, rel=0.04)
-    if page.stem == "trials":
+    if page.stem == "interim":
         assert names["result"].type_one_error == pytest.approx(0.05, abs=0.012)
 
 

@@ -38,7 +38,8 @@ def test_findings_of_the_paper(name, k_star, capsys):
         "subjects_by_items",
     ],
 )
-def test_the_others_give_a_sure_size(name, capsys):
+def test_the_others_give_a_sure_size(name, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(EXAMPLES / f"{name}.py")
     text = capsys.readouterr().out
     assert re.search(r"Sample size: n = [\d,]+ ", text)

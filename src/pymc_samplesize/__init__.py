@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize import kl
+from pymc_samplesize.accrual import Accrual
 from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.criteria import (
     ACC,
@@ -44,6 +45,7 @@ __all__ = [
     "APVC",
     "VPVC",
     "WOC",
+    "Accrual",
     "Assurance",
     "Asymptotics",
     "Attrition",

@@ -66,7 +66,7 @@ def no_multiple(multiple: int, n: int, max_n: int) -> Unreachable:
 
 
 def over_budget(criterion: Criterion, reached: float) -> str:
-    return f"The budget does not meet {criterion!r}. The best {criterion.figure} within it is {reached:.3g}."
+    return f"The budget does not meet {criterion!r}. The best {criterion.figure} within it is {reached:.4g}."
 
 
 def no_variance(target: str, where: str) -> NoVariance:

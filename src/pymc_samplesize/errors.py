@@ -32,6 +32,10 @@ class NoClosedForm(ModelError):
     """A conjugate family has no exact law under this design prior, though simulation could take it."""
 
 
+class NoNull(ModelError):
+    """It is not known at which true values a type I error is to be found."""
+
+
 class NoLimit(ModelError):
     """n u² has no finite limit that the Fisher information gives."""
 

@@ -131,3 +131,16 @@ class Costing:
     def refuse_small(self, budget: float) -> None:
         if (least := self(self.multiples)) > budget:
             raise ValueError(f"budget={budget:g} does not cover the smallest study, which costs {least:g}.")
+
+
+@dataclass(frozen=True)
+class Looks:
+    """When a study of at most ``n`` is analysed: ``at`` so many "rows" or "events", or at each "time"."""
+
+    by: str
+    at: tuple[float, ...]
+    n: int
+
+    @classmethod
+    def of_sizes(cls, sizes: Sequence[int]) -> "Looks":
+        return cls("rows", tuple(sizes), sizes[-1])

@@ -1,11 +1,15 @@
 """Numbers and names as they appear in messages."""
 
 import json
+import math
 import platform
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
+
+MOST_LISTED = 12
 
 
 def about(size: float) -> str:
@@ -23,7 +27,7 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     """A stated probability, which is never rounded up to 100%."""
-    return f"{100 * share:.15g}%" if share > 0.999 else f"{100 * share:g}%"
+    return f"{100 * share:.{max(4, 2 - math.floor(math.log10(max(1 - share, 1e-13))))}g}%"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -45,3 +49,45 @@ def versions(*packages: str) -> dict[str, str]:
 def whole(target: str) -> str:
     """A target's name, where its elements count together."""
     return target.removeprefix("each element of ")
+
+
+def short(value: Any) -> str:
+    """A value, or a distribution from SciPy, PreliZ or PyMC, as a reader of a report would want it."""
+    if hasattr(value, "owner"):
+        # Whoever holds a PyMC distribution has imported PyMC.
+        from pymc.printing import str_for_dist
+
+        return str_for_dist(value)
+    if hasattr(value, "kwds"):
+        given = [*map(short, value.args), *(f"{name}={short(x)}" for name, x in value.kwds.items())]
+        return f"{'Normal' if value.dist.name == 'norm' else f'scipy.stats.{value.dist.name}'}({', '.join(given)})"
+    if hasattr(value, "columns"):
+        return f"a table of {len(value):,} rows"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} = {short(x)}" for name, x in value.items())
+    if isinstance(value, np.ndarray | np.generic):
+        return short(value.tolist()) if value.size <= MOST_LISTED else f"{value.size:,} values"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(short, value[:MOST_LISTED]))}{', ...' * (len(value) > MOST_LISTED)}]"
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+    name = getattr(value, "__name__", "<lambda>")
+    return (
+        ("drawn by a function" if name == "<lambda>" else f"drawn by the function {name}")
+        if callable(value)
+        else str(value)
+    )
+
+
+def is_law(value: Any) -> bool:
+    return (
+        any(map(is_law, value))
+        if isinstance(value, list | tuple)
+        else any(hasattr(value, x) for x in ("owner", "rvs", "icdf"))
+    )
+
+
+def values_in_words(truth: Mapping[Any, Any] | None) -> str:
+    return ", ".join(
+        f"{getattr(name, 'name', name)} {'~' if is_law(x) else '='} {short(x)}" for name, x in (truth or {}).items()
+    )

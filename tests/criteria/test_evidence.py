@@ -119,3 +119,23 @@ def test_information_about_a_proportion():
     count = np.arange(41)
     right = np.mean(-stats.beta(1 + count, 41 - count).entropy())
     assert pss.BernoulliDesign(1, 1).achievable(40, pss.InformationGain) == pytest.approx(right, abs=0.005)
+
+
+def test_information_under_a_prior_with_two_modes():
+    with pm.Model() as model:
+        pm.Normal("y", pm.NormalMixture("effect", [0.5, 0.5], [-1, 1], 0.05), 1, observed=[0.0])
+    found = design(model).achievable(1600, pss.InformationGain)
+    assert found == pytest.approx(np.log(2) + np.log1p(1600 * 0.05**2) / 2, abs=0.02)
+
+
+def test_a_prior_with_a_kink_at_the_null():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Laplace("effect", 0, 0.1), 1, observed=[0.0])
+
+    def factor(n):
+        """For the null, at the mean that 80% of studies stay within."""
+        z, rate = stats.norm.ppf(0.9), 10 / n**0.5
+        return 2 / rate / (special.erfcx((rate - z) / 2**0.5) + special.erfcx((rate + z) / 2**0.5)) / (np.pi / 2) ** 0.5
+
+    plan = design(model, design_prior={"effect": 0}).sample_size(pss.BayesFactor(2, favouring="null"), rtol=0.02)
+    assert plan.n == pytest.approx(optimize.brentq(lambda n: factor(n) - 2, 100, 1e5), rel=0.05)

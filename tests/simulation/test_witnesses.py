@@ -54,4 +54,4 @@ def test_the_plan_reports_its_confirmation():
     assert plan.n_interval[0] <= 12 / 0.02**2 <= plan.n_interval[1]
     assert plan.diagnostics["thinned"]
     assert min(plan.diagnostics["refitted"], plan.diagnostics["resimulated"]) >= 16
-    assert "simulated afresh without shortcuts" in plan.checks
+    assert "simulated afresh without shortcuts" in plan.diagnostics["details"]

@@ -1,6 +1,7 @@
 """The chance of being able to make a claim."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,6 +11,7 @@ from pymc_samplesize.criteria.chance import ChanceCriterion, of_doubt
 from pymc_samplesize.criteria.claims import SIDES, Claim
 from pymc_samplesize.posteriors.base import Posterior
 from pymc_samplesize.posteriors.expectations import Expectation
+from pymc_samplesize.posteriors.prior import TargetPrior
 from pymc_samplesize.wording import percent
 
 
@@ -25,8 +27,8 @@ class Assurance(ChanceCriterion):
         It lies in a region of practical equivalence.
     outside : (float, float) or float
         It lies outside such a region. One number asks for either ``above`` or ``below`` it, as a two-sided test does.
-    posterior_prob : float
-        How sure the analysis must be to make the claim.
+    posterior_prob : float or list of float
+        How sure the analysis must be to make the claim. A list has a value for each look of a sequential study.
     probability : float
         The chance that one study must have of making it, whether or not it is true.
     """
@@ -36,7 +38,7 @@ class Assurance(ChanceCriterion):
     below: float | None = None
     within: tuple[float, float] | None = None
     outside: tuple[float, float] | float | None = None
-    posterior_prob: float = 0.95
+    posterior_prob: Any = 0.95
     probability: float = 0.8
     is_probability = True
 
@@ -51,9 +53,20 @@ class Assurance(ChanceCriterion):
             object.__setattr__(self, name, (float(value[0]), float(value[1])))
         else:
             object.__setattr__(self, name, arguments.finite(name, value))
-        arguments.share("posterior_prob", self.posterior_prob)
-        if isinstance(self.outside, float) and self.posterior_prob <= 0.5:
+        each = arguments.each(arguments.share, "posterior_prob", self.posterior_prob)
+        if np.ndim(self.posterior_prob):
+            object.__setattr__(self, "posterior_prob", tuple(each))
+        if isinstance(self.outside, float) and min(each) <= 0.5:
             raise ValueError("One side of a number always has half the probability, so posterior_prob must exceed 0.5.")
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return self.posterior_prob if isinstance(self.posterior_prob, tuple) else ()
+
+    def about(self, prior: TargetPrior) -> "Assurance":
+        if self.thresholds:
+            raise ValueError("A list of posterior_prob is for a study with looks. Give looks=, or one number.")
+        return self
 
     @property
     def claim(self) -> Claim:
@@ -83,4 +96,5 @@ class Assurance(ChanceCriterion):
         return [*self.claim.edges, float(np.mean(self.claim.edges))]
 
     def goal_in_words(self, target: str) -> str:
-        return f"the posterior probability that {self.claim.in_words(target)} exceeds {percent(self.posterior_prob)}"
+        bar = self._threshold_in_words(percent(np.ravel(self.posterior_prob)[-1]))
+        return f"the posterior probability that {self.claim.in_words(target)} exceeds {bar}"

@@ -16,6 +16,7 @@ from pymc_samplesize.wording import number, percent
 # Its size in each study, and the studies over which that is averaged. Both are (studies, elements).
 type Mistake = tuple[np.ndarray, np.ndarray]
 MISTAKES = {
+    "type_one_error": "the type I error is {}, on fresh studies",
     "wrong_choice": "{} of the studies that meet the goal choose an element that is not the best",
     "mean_loss": "their choice falls short of the best by {} on average",
     "misleading_evidence": "{} of studies give that much evidence for the wrong side",
@@ -72,6 +73,7 @@ class Criterion(ABC):
     is_joint: ClassVar[bool] = False
     is_probability: ClassVar[bool] = False
     is_ready: ClassVar[bool] = False
+    _varies: ClassVar[bool] = False
     saved_as: ClassVar[str]
     kinds: ClassVar[dict[str, type["Criterion"]]] = {}
 
@@ -104,6 +106,12 @@ class Criterion(ABC):
     def about(self, prior: TargetPrior) -> Self:
         """An equal criterion that knows what it needs of one design's target. Raises if it cannot apply to that."""
         return self
+
+    def unready(self) -> Self:
+        """An equal criterion, for any design."""
+        other = self._with()
+        del vars(other)["is_ready"]
+        return other
 
     def _with(self, **attributes: Any) -> Self:
         other = object.__new__(type(self))
@@ -155,6 +163,11 @@ class Criterion(ABC):
         return self.claim.ceiling(truth) if self.claim else np.ones(truth.shape[1:])
 
     @property
+    def assumes_ellipse(self) -> bool:
+        """Whether it counts only the correlations among elements, and so understates a posterior that is bent."""
+        return False
+
+    @property
     def has_mistakes(self) -> bool:
         return type(self).mistakes is not Criterion.mistakes
 
@@ -170,6 +183,22 @@ class Criterion(ABC):
     def doubted(self, threshold: float) -> "Criterion":
         """For a criterion with an ``assertion``: the same goal, at another threshold."""
         raise NotImplementedError
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """Those that it has for each look, if it has several."""
+        return ()
+
+    def at_each_look(self) -> Self:
+        """For its words alone: the same goal, with a threshold that depends on the look."""
+        return self._with(_varies=True)
+
+    def _threshold_in_words(self, words: str) -> str:
+        return "that look's threshold" if self.thresholds or self._varies else words
+
+    def threshold_of(self, statistic: np.ndarray) -> np.ndarray:
+        """For a criterion with an ``assertion``: the threshold at which this statistic would be its bound."""
+        return self.shown(statistic)
 
     def on_average(self) -> "Criterion | None":
         """The same goal for the posterior variance, but met only on average."""

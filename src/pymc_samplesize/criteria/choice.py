@@ -104,7 +104,8 @@ class Best(ChoiceCriterion):
         return f"one element of {whole(target)} is the {self._best}"
 
     def goal_in_words(self, target: str) -> str:
-        return f"{self.assertion(target)} with a posterior probability above {percent(self.posterior_prob)}"
+        bar = self._threshold_in_words(percent(self.posterior_prob))
+        return f"{self.assertion(target)} with a posterior probability above {bar}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -46,6 +46,7 @@ class BayesFactor(ChanceCriterion):
 
     # For each element: the log of the prior's density at the null, or of its odds on the null.
     _prior: ClassVar[np.ndarray]
+    _jumps: ClassVar[np.ndarray]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,10 +60,11 @@ class BayesFactor(ChanceCriterion):
         object.__setattr__(self, "null", tuple(map(float, null)) if np.ndim(null) else arguments.finite("null", null))
 
     def about(self, prior: TargetPrior) -> Self:
-        found = np.full(len(prior.labels), np.nan)
+        found, jumps = np.full(len(prior.labels), np.nan), np.zeros(len(prior.labels))
         for element in np.flatnonzero(self.applies_to(prior.labels)).tolist():
             if not isinstance(self.null, tuple):
-                found[element] = np.log(prior.null_density(element, self.null))
+                density, jumps[element] = prior.null_density(element, self.null)
+                found[element] = np.log(density)
                 continue
             low, high = prior.scores(element)(np.array(self.null))
             inside, outside = ndtr(high) - ndtr(low), ndtr(low) + ndtr(-high)
@@ -73,7 +75,7 @@ class BayesFactor(ChanceCriterion):
                     f"compare."
                 )
             found[element] = np.log(inside / outside)
-        return self._with(_prior=found)
+        return self._with(_prior=found, _jumps=jumps)
 
     @property
     def _is_for_a_point(self) -> bool:
@@ -100,7 +102,7 @@ class BayesFactor(ChanceCriterion):
             inside, outside = (np.log(posterior.expect(each).clip(1e-300)) for each in self.expectations)
             for_null = inside - outside - self._prior
         else:
-            for_null = posterior.log_density(self.null) - self._prior
+            for_null = posterior.log_density_at_kink(self.null, self._jumps) - self._prior
         return for_null if self.favouring == "null" else -for_null
 
     def _of_log_factor(self, x: Any) -> np.ndarray:
@@ -118,6 +120,9 @@ class BayesFactor(ChanceCriterion):
     def shown(self, statistic: np.ndarray) -> np.ndarray:
         score = -np.log(np.maximum(statistic, 1e-300))
         return (score if self._is_for_a_point else score * (1 + np.abs(score) / 2)) / np.log(10)
+
+    def threshold_of(self, statistic: np.ndarray) -> np.ndarray:
+        return 10 ** self.shown(statistic)
 
     @property
     def _head_start(self) -> float:
@@ -156,7 +161,8 @@ class BayesFactor(ChanceCriterion):
         return f"log10 of the Bayes factor that {self.assertion(target)}"
 
     def goal_in_words(self, target: str) -> str:
-        return f"a Bayes factor above {self.threshold:g} shows that {self.assertion(target)}"
+        bar = self._threshold_in_words(f"{self.threshold:.4g}")
+        return f"a Bayes factor above {bar} shows that {self.assertion(target)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,7 +201,11 @@ class InformationGain(Criterion):
 
     @property
     def expectations(self) -> tuple[Expectation, ...]:
-        return (self._moments,) if len(self._moments.among) > 1 else ()
+        return (self._moments,) if self.assumes_ellipse else ()
+
+    @property
+    def assumes_ellipse(self) -> bool:
+        return len(self._moments.among) > 1
 
     def statistic(self, posterior: Posterior) -> np.ndarray:
         gain = divergence(posterior, self._moments, self._correlation)

@@ -10,6 +10,7 @@ import pandas as pd
 from pymc_samplesize.attrition import check_rates
 from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.data.batch import side_by_side
+from pymc_samplesize.data.follow_up import Followed
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.row_sampling import Sampling
 from pymc_samplesize.data.table import RowTable
@@ -164,7 +165,7 @@ class Trials(RowTable):
         return Trials(np.maximum(self.counts - earlier.counts, 0), self._columns_at, self.kept)
 
 
-type RowSource = RowTable | RowGenerator | Arms | Leaving
+type RowSource = RowTable | RowGenerator | Arms | Leaving | Followed
 
 
 def in_arms(source: RowTable | RowGenerator, labels: np.ndarray | None, kept: Mapping[str, float]) -> RowSource:
@@ -178,6 +179,12 @@ def in_arms(source: RowTable | RowGenerator, labels: np.ndarray | None, kept: Ma
     return Arms(source, labels, kept)
 
 
+def in_arms_only(source: RowSource) -> RowSource:
+    """Without any follow-up."""
+    return source.inner if isinstance(source, Followed) else source
+
+
 def generator_of(source: RowSource) -> RowGenerator | None:
+    source = in_arms_only(source)
     base = source.base if isinstance(source, Arms) else source
     return base if isinstance(base, RowGenerator) else None

@@ -46,16 +46,20 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Batch:
-    """Data sets, as positions in ``terms``. Choosing some of them copies nothing."""
+    """Data sets, as positions in ``terms``. Choosing some of them copies nothing.
+
+    At a look in calendar time, ``progress`` has the subjects, the events and the time of each.
+    """
 
     terms: Sequence[Tiles]
     index: np.ndarray
+    progress: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, positions: np.ndarray | slice) -> "Batch":
-        return Batch(self.terms, self.index[positions])
+        return Batch(self.terms, self.index[positions], None if self.progress is None else self.progress[positions])
 
     def single(self, position: int) -> list[list[np.ndarray]]:
         """One data set's arrays, by term."""
@@ -78,7 +82,9 @@ def stacked(batches: Sequence[Batch]) -> Batch | None:
         weights, *columns = map(stack, zip(*(piece.arrays for piece in pieces), strict=True))
         terms.append(Tiles(weights, columns[: len(pieces[0].inputs)], columns[len(pieces[0].inputs) :]))
     offsets = np.cumsum([0, *sizes[:-1]])
-    return Batch(terms, np.concatenate([batch.index + offset for batch, offset in zip(batches, offsets, strict=True)]))
+    index = np.concatenate([batch.index + offset for batch, offset in zip(batches, offsets, strict=True)])
+    progress = [batch.progress for batch in batches if batch.progress is not None]
+    return Batch(terms, index, np.concatenate(progress) if progress else None)
 
 
 def tiled(rows: np.ndarray, tile: int, *, zero_padding: bool = False) -> np.ndarray:

@@ -1,18 +1,23 @@
 """The public calls of every design. They check their arguments, ask a solver, and label what it gives."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from pymc_samplesize import arguments, progress
+from pymc_samplesize.conjugate.laws.worth import worth_of
 from pymc_samplesize.criteria import VPVC, Assurance, Criterion, Precision
-from pymc_samplesize.designs import safety, sequential
+from pymc_samplesize.designs import safety
+from pymc_samplesize.designs.exact.solver import ExactSolver
 from pymc_samplesize.designs.grid import Grid, refuse_many_cells
-from pymc_samplesize.designs.planning import make_plan
+from pymc_samplesize.designs.planning import Question, make_plan
+from pymc_samplesize.designs.scenarios import Scenarios, are_scenarios, drift, scenario_table
+from pymc_samplesize.designs.sequential import Monitored, Monitoring
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.progress import MAX_TIME
 from pymc_samplesize.results import characteristics, labelled
@@ -21,8 +26,8 @@ from pymc_samplesize.results.coverage import DATASETS, Coverage
 from pymc_samplesize.results.plan import Plan
 from pymc_samplesize.results.sequential import Sequential
 from pymc_samplesize.search import effect
+from pymc_samplesize.search.calibration import Spending
 from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
-from pymc_samplesize.search.stopping import StoppingRule
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -67,6 +72,7 @@ class BaseDesign:
     _solver: Solver
     _notes: Sequence[str] = ()
     _progressbar = False
+    _unit: str | None = None
 
     @timed
     def sample_size(
@@ -79,6 +85,13 @@ class BaseDesign:
         budget: float | None = None,
         multiple_of: int | Mapping[Any, int] = 1,
         choose: Any = None,
+        looks: int | Sequence[float] | None = None,
+        by: str | None = None,
+        futility: float | Criterion | None = None,
+        alpha: float | None = None,
+        spending: Spending | None = None,
+        null: Mapping[str, Any] | None = None,
+        scenarios: Scenarios | None = None,
         max_time: float | None = MAX_TIME,
     ) -> Plan:
         """Find the smallest n from which ``criterion`` keeps holding, or the cheapest sizes at which it does.
@@ -103,6 +116,12 @@ class BaseDesign:
             Also choose how the rows are shared among candidates: every combination of these values of covariates, by
             ``pm.Data`` name or Bambi column, or a frame's rows. ``cost`` then prices one row: for all candidates, as a
             dict or a list with a price for each, or as a function of their values.
+        looks : int or list of float, optional
+            Find the largest size of a study that may stop early, at these fractions of it or at so many even ones.
+        by, futility, alpha, spending, null
+            As in ``sequential``. Without ``looks``, ``alpha`` sets the one threshold.
+        scenarios : dict, optional
+            Named sets of true values, under each of which the plan gives its operating characteristics.
         max_time : float or None
             Seconds. At this limit the plan gives the best size so far, with a wider interval and ``converged`` false.
 
@@ -118,10 +137,9 @@ class BaseDesign:
         limits = arguments.share("rtol", rtol), arguments.count("max_n", max_n)
         budget = None if budget is None else arguments.positive("budget", budget)
         request = Request(several(criterion), *limits, cost, budget, multiple_of)
-        if choose is None:
-            return make_plan(self, request, max_time)
-        design, candidates = self._choosing(choose)
-        return make_plan(design, replace(request, candidates=candidates), max_time)
+        design, candidates = (self, None) if choose is None else self._choosing(choose)
+        monitoring = Monitoring(looks, by, futility, alpha, spending, null)
+        return make_plan(Question(design, replace(request, candidates=candidates), monitoring, scenarios, max_time))
 
     @timed
     def precision(self, n: Sizes, *, datasets: int | None = None, max_time: float | None = MAX_TIME) -> "xr.Dataset":
@@ -190,6 +208,9 @@ class BaseDesign:
         criterion: Criteria,
         *,
         truth: Mapping[str, Any] | None = None,
+        looks: int | Sequence[float] | None = None,
+        by: str | None = None,
+        futility: float | Criterion | None = None,
         prob: float = 0.95,
         datasets: int | None = None,
         max_time: float | None = MAX_TIME,
@@ -202,7 +223,10 @@ class BaseDesign:
         criterion : Criterion or list of them
             Only its goal for one study counts, and not its ``probability`` or ``k``.
         truth : dict, optional
-            True values by name. Variables left out are drawn from the design prior.
+            True values by name, for free variables or for a Deterministic that fixes one. Variables left out are drawn
+            from the design prior. A dict of such dicts gives named scenarios, along a dim ``scenario``.
+        looks, by, futility
+            As in ``sequential``, for a study of at most ``n``.
         prob : float
             Of the equal-tailed interval whose coverage is given.
         datasets : int, optional
@@ -215,14 +239,32 @@ class BaseDesign:
             ``coverage``. For an ``Assurance`` also its ``ceiling``; ``power`` and ``false_positive_rate``, which are
             the chance of the claim where it is true and where it is false; and among studies that make it, the share
             of ``false_claims``, the ``sign_error`` and the ``exaggeration`` of the distance from the threshold.
-            Each has a standard error, such as ``power_se``, and is NaN where no study is of its kind.
+            ``Best`` and ``ExpectedLoss`` add ``wrong_choice`` and ``mean_loss``, and a ``BayesFactor`` adds
+            ``misleading_evidence``. Looks add ``expected_n`` and ``stops_early``, and with accrual ``expected_events``
+            and
+            ``expected_duration``. Each has a standard error, such as ``power_se``, and is NaN where no study is of its
+            kind.
         """
         import xarray as xr
 
-        sizes, solver, criteria = arguments.each(arguments.size, "n", n), self._given(truth), several(criterion)
-        prob, datasets = arguments.share("prob", prob), arguments.datasets(datasets)
+        sizes, criteria = arguments.each(arguments.size, "n", n), several(criterion)
+        options = Monitoring(
+            looks, by, futility, prob=arguments.share("prob", prob), datasets=arguments.datasets(datasets)
+        )
+        if looks is None and (by or futility):
+            raise ValueError("by and futility are for a study with looks=.")
+
+        def figures(size: int, truth: Any) -> "xr.Dataset":
+            if looks is None:
+                return characteristics.at_size(self._given(truth), size, criteria, options.prob, options.datasets)
+            watched = Monitored(self._given, criteria, options)
+            return watched.figures(watched.looks(size)[0], truth)
+
         tables = [
-            characteristics.at_size(solver, size, criteria, prob, datasets).assign_coords(n=size) for size in sizes
+            (
+                scenario_table(truth, partial(figures, size)) if are_scenarios(truth) else figures(size, truth)
+            ).assign_coords(n=size)
+            for size in sizes
         ]
         return xr.concat(tables, "n") if np.ndim(n) else tables[0]
 
@@ -287,8 +329,13 @@ class BaseDesign:
     def sequential(
         self,
         criterion: Criteria,
-        looks: Sizes,
+        looks: int | Sequence[float] | np.ndarray,
         *,
+        by: str | None = None,
+        n: int | None = None,
+        alpha: float | None = None,
+        spending: Spending | None = None,
+        null: Mapping[str, Any] | None = None,
         futility: float | Criterion | None = None,
         truth: Mapping[str, Any] | None = None,
         prob: float = 0.95,
@@ -301,16 +348,88 @@ class BaseDesign:
         ----------
         criterion : Criterion or list of them
             The study stops when its own posterior meets every goal.
-        looks : sequence of int, or int
-            Rising sizes, or a number of evenly spaced looks that end at the fixed plan's size.
+        looks : sequence, or int
+            Rising sizes, numbers of events or times. Or fractions of the rows or the expected events, which end at 1.
+            Or a
+            number of evenly spaced looks.
+        by : {"rows", "events", "time"}, optional
+            What the looks count. By default rows, and with ``accrual``, events.
+        n : int, optional
+            The number to enrol, where the looks do not say it. For fractions, it is by default the fixed plan's.
+        alpha : float, optional
+            Replace the criterion's threshold by one for each look, which together give this type I error.
+        spending : {"obrien-fleming", "pocock"} or list, optional
+            How that is shared among the looks: very little early on, which is the default; one threshold for all; or
+            the error spent up to each.
+        null : dict, optional
+            The true values at which success is a type I error. By default, the target lies on the claim's threshold.
         futility : float or Criterion, optional
-            Also stop when the posterior probability of an ``Assurance``'s claim falls below this number, or when
+            Also stop when the posterior probability of the claim, or its Bayes factor, falls below this number, or when
             this criterion's goal is met.
         truth, prob, datasets
             As in ``operating_characteristics``. The fixed plan is made under the design prior, whatever ``truth`` is.
         """
-        rule = StoppingRule(several(criterion), futility, arguments.share("prob", prob), arguments.datasets(datasets))
-        return sequential.sequential(self._given, rule, looks, truth)
+        options = Monitoring(
+            looks, by, futility, alpha, spending, null, arguments.share("prob", prob), arguments.datasets(datasets)
+        )
+        scenarios, truth = (truth, None) if are_scenarios(truth) else (None, truth)
+        watched = Monitored(self._given, several(criterion), options, truth)
+        schedule, fixed_n = watched.looks(None if n is None else arguments.size("n", n))
+        watched.calibrate(schedule)
+        return watched.result(schedule, fixed_n or watched.fixed_size(schedule.n), scenarios, self._counted)
+
+    @timed
+    def drift(
+        self,
+        n: int,
+        criterion: Criterion,
+        truth: Mapping[str, Any],
+        *,
+        historical: float | None = None,
+        looks: int | Sequence[float] | None = None,
+        by: str | None = None,
+        futility: float | Criterion | None = None,
+        null: Mapping[str, Any] | None = None,
+        datasets: int | None = None,
+        max_time: float | None = MAX_TIME,
+    ) -> "xr.Dataset":
+        """Give the type I error and the power as one true value drifts from that of borrowed data.
+
+        Parameters
+        ----------
+        n : int
+        criterion : Assurance, Best or BayesFactor
+        truth : dict
+            One scalar variable, such as the control rate, with a list of values. Others may have one value each.
+        historical : float, optional
+            The value from which it drifts. By default, its median under the design prior.
+        looks, by, futility, null, datasets
+            As in ``sequential``.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``type_one_error`` and ``power``, with their standard errors, over ``value``. ``pss.plot`` draws it.
+        """
+        options = Monitoring(looks, by, futility, null=null, datasets=arguments.datasets(datasets))
+        return drift(Monitored(self._given, [one(criterion)], options), arguments.size("n", n), truth, historical)
+
+    @timed
+    def prior_ess(self, *, max_time: float | None = MAX_TIME) -> float:
+        """Give the worth of the target's prior, with any data that are ``collected``, in units of n.
+
+        It is the expected ratio of the prior's information to one unit's (Neuenschwander and others, 2020).
+        """
+        if len(self._solver.labels) > 1:
+            raise ModelError(
+                f"prior_ess is for one element at a time. Select one of {self._solver.labels} with coords=."
+            )
+        if not math.isfinite(worth := self._prior_ess()):
+            raise ModelError(
+                f"The prior of {self._solver.labels[0]} has no finite worth: its tails rule the expected ratio of its "
+                "information to one unit's. That happens under very vague priors, and shapes below 1."
+            )
+        return float(worth)
 
     @timed
     def asymptotics(self, *, max_time: float | None = MAX_TIME) -> Asymptotics:
@@ -498,6 +617,15 @@ class BaseDesign:
         axes = {"eps": arguments.each(arguments.positive, "eps", eps), "k": arguments.each(arguments.finite, "k", k)}
         refuse_many_cells(axes.values())
         return safety.transition(self._given, truth, axes, arguments.datasets(datasets))
+
+    @property
+    def _counted(self) -> str:
+        """What n counts."""
+        return self._unit or self._solver.unit
+
+    def _prior_ess(self) -> float:
+        assert isinstance(self._solver, ExactSolver)
+        return worth_of(self._solver.family)
 
     def _clock(self, max_time: float | None) -> AbstractContextManager[None]:
         return progress.limited(max_time, self._progressbar)

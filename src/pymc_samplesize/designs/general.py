@@ -14,6 +14,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_samplesize import arguments
+from pymc_samplesize.accrual import Accrual
 from pymc_samplesize.attrition import Attrition
 from pymc_samplesize.checking.verify import verify
 from pymc_samplesize.conjugate.families.base import Family
@@ -26,11 +27,13 @@ from pymc_samplesize.designs.simulated.describe import described
 from pymc_samplesize.designs.simulated.obstacles import unless_obstructed
 from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
+from pymc_samplesize.designs.simulated.worth import prior_worth
 from pymc_samplesize.engines.contained import contained
 from pymc_samplesize.engines.ladder import engine_names
 from pymc_samplesize.errors import ModelError, NoClosedForm
 from pymc_samplesize.model.grow.bambi_function import BambiFunction
 from pymc_samplesize.model.grow.choice import size_names
+from pymc_samplesize.model.grow.determined import with_free_variables
 from pymc_samplesize.model.grow.options import GrowthOptions
 from pymc_samplesize.model.read.bambi_copy import detached, is_bambi
 from pymc_samplesize.model.read.from_bambi import BambiModel
@@ -83,7 +86,8 @@ class Design(BaseDesign):
         By default the model's own rows are reused evenly.
     design_prior : dict, pymc.Model, xarray.DataTree or "posterior", optional
         Where true values come from. A dict gives numbers, or PyMC ``.dist()``, SciPy or PreliZ distributions,
-        by name. ``"posterior"`` fits the model's own data. Variables left out keep the model's prior.
+        by name. A number may be for a Deterministic that fixes one free variable. ``"posterior"``
+        fits the model's own data. Variables left out keep the model's prior.
     censoring : float, tuple, dict or callable, optional
         The planned bounds of a ``pm.Censored`` outcome: one bound, ``(lower, upper)``, or a function
         ``(n, rng)`` that returns either, with one value for each row.
@@ -96,6 +100,10 @@ class Design(BaseDesign):
     dropout : float, dict or Attrition, optional
         The chance that a row or a trial is lost, at random: overall, or by arm. With ``Attrition``, subjects
         leave for good. n then counts those enrolled.
+    accrual : Accrual, optional
+        For times to an event: when subjects enter, and how long they are followed. It replaces the model's censoring.
+    unit : str, optional
+        The word for what n counts, such as "patients", in printouts, plots and the report.
     engine : {"auto", "exact", "importance", "hmc", "pymc"}
         Where fits start. Those that fail their checks still go on to a stronger engine.
     random_seed : int or numpy.random.Generator, optional
@@ -140,6 +148,8 @@ class Design(BaseDesign):
         simulator: Simulator | None = None,
         arms: Any = None,
         dropout: float | Mapping[Any, float] | Attrition | None = None,
+        accrual: Accrual | None = None,
+        unit: str | None = None,
         engine: str = "auto",
         random_seed: arguments.Seed = None,
         progressbar: bool = True,
@@ -149,6 +159,12 @@ class Design(BaseDesign):
     ) -> None:
         if engine not in (engines := ("auto", "exact", *engine_names())):
             raise ValueError(f"engine must be one of {engines}, not {engine!r}.")
+        if accrual is not None and (not isinstance(accrual, Accrual) or censoring is not None or simulator):
+            raise TypeError(
+                "accrual must be a pss.Accrual. It sets the censoring, so leave out censoring and simulator."
+            )
+        if not isinstance(unit, str | None):
+            raise TypeError(f'unit must be a word, such as "patients", not {unit!r}.')
         self._covariates = covariates
         self._bambi = detached(model) if is_bambi(model) else None
         after_pilot = isinstance(design_prior, _AfterPilot)
@@ -167,6 +183,8 @@ class Design(BaseDesign):
             raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")
         if simulator is not None and not callable(simulator):
             raise TypeError(f"simulator must be a function (values, n, rng), not {simulator!r}.")
+        self._unit = unit and "more " * after_pilot + unit
+        priors = [with_free_variables(model, prior) for prior in priors]
         if after_pilot:
             refuse_other_data(FrozenModel(model), design_prior.idata)
             refuse_partial_pilot(model, priors[0], priors[1:])
@@ -182,6 +200,7 @@ class Design(BaseDesign):
             arguments.names("fixed", fixed),
             after_pilot,
             tuple(str(name) for prior in priors if isinstance(prior, dict) for name in prior),
+            accrual=accrual,
         )
         self._recipe = Recipe(
             model,
@@ -330,6 +349,7 @@ class Design(BaseDesign):
             return self._simulating(bambi.model).given(None, replace(data, rows=bambi.data(data.rows)))
         if self._bambi is not None and truth is not None:
             truth = BambiModel(self._bambi, with_covariates=False).design_prior(truth)
+        truth = with_free_variables(self._recipe.model, truth)
         if self._exact is None or self._only_exact:
             return super()._given(truth, data)
         try:
@@ -338,6 +358,12 @@ class Design(BaseDesign):
         except NoClosedForm:
             return self._simulated.given(truth, data)
         return solver
+
+    def _prior_ess(self) -> float:
+        if not isinstance(self._solver, SimulatedSolver):
+            return super()._prior_ess()
+        with self._solver.working():
+            return prior_worth(self._solver, self._recipe)
 
     def _cells(self, grid: Grid) -> Iterator[Sequence[Solver | None]]:
         model, target = self._recipe.model, self._recipe.target

@@ -53,15 +53,19 @@ def _size(solver: Solver, criterion: Criterion) -> int:
     return solver.solve(Request((criterion,), 0.01, 10**8)).n
 
 
+def varied_first(truth: Any) -> tuple[str, list[float]]:
+    name = next(iter(truth), None) if isinstance(truth, Mapping) else None
+    if name is None or not np.ndim(truth[name]):
+        raise TypeError(f"truth must begin with a variable and a list of its values, not be {truth!r}.")
+    return name, arguments.each(arguments.finite, name, truth[name])
+
+
 def robustness(given: Callable[[Any], Solver], criterion: Criterion, truth: Any, datasets: int | None) -> "xr.Dataset":
     import xarray as xr
 
     if not criterion.is_variance or criterion.is_relative or "k" not in criterion.settings:
         raise TypeError(f"k* belongs to an absolute VPVC, not to {criterion!r}.")
-    name = next(iter(truth), None) if isinstance(truth, Mapping) else None
-    if name is None or not np.ndim(truth[name]):
-        raise TypeError(f"truth must begin with a variable and a list of its values, not be {truth!r}.")
-    values, limit = arguments.each(arguments.finite, name, truth[name]), Asymptotics(given(None).limit())
+    (name, values), limit = varied_first(truth), Asymptotics(given(None).limit())
     n, points = _size(given(None), criterion), [{**truth, name: value} for value in values]
     rates = [given(point).chance(n, [criterion], datasets or _DATASETS_PER_POINT) for point in points]
     columns = dict(zip(("success_rate", "success_se"), np.transpose(rates), strict=True))

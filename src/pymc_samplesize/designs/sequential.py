@@ -1,70 +1,229 @@
-"""Assembles the result of a study that may stop early."""
+"""Studies that may stop early, or whose threshold is set for a type I error."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymc_samplesize import arguments
-from pymc_samplesize.errors import NoVariance, SizeRefused, Unmeasurable, Unreachable
-from pymc_samplesize.laws.sample import binomial_error
+from pymc_samplesize import arguments, tuning
+from pymc_samplesize.criteria.base import Criterion
+from pymc_samplesize.designs import safety, schedule
+from pymc_samplesize.designs.scenarios import scenario_table
+from pymc_samplesize.errors import NoNull, NoVariance, SizeRefused, Unmeasurable, Unreachable
 from pymc_samplesize.results import characteristics
-from pymc_samplesize.results.sequential import OUTCOMES, Sequential
-from pymc_samplesize.search.solver import Request, Solver
-from pymc_samplesize.search.stopping import StoppingRule, type_one_error
+from pymc_samplesize.results.sequential import Sequential
+from pymc_samplesize.search.calibration import Calibration
+from pymc_samplesize.search.largest import largest
+from pymc_samplesize.search.solver import Amended, Request, Solution, Solver
+from pymc_samplesize.search.stopping import Stopped, StoppingRule, rate_of, under_null
+from pymc_samplesize.sizes import Looks
+from pymc_samplesize.wording import values_in_words
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # A fixed plan this many times the last look is no rival to it.
 _FURTHEST = 20
+_NULL_DATASETS = 8192
+# Thresholds are found again once n has moved by this share.
+_RECALIBRATED = 0.2
 
 
-def sequential(
-    given: Callable[[Any], Solver], rule: StoppingRule, looks: Any, truth: Mapping[str, Any] | None
-) -> Sequential:
-    import xarray as xr
+@dataclass(frozen=True)
+class Monitoring:
+    """The arguments of ``sequential`` that say how a study is watched."""
 
-    solver, sizes = given(truth), arguments.each(arguments.size, "looks", looks)
-    rule = rule.about(solver)
-    if sizes != sorted(set(sizes)):
-        raise ValueError(f"looks must be rising sizes, each counted from the start of the study, not {looks!r}.")
-    try:
-        fixed_n = given(None).solve(Request(rule.criteria, 0.02, _FURTHEST * sizes[-1] if np.ndim(looks) else 10**8)).n
-    except (Unreachable, NoVariance, SizeRefused, Unmeasurable):
-        if not np.ndim(looks):
-            raise
-        fixed_n = None
-    if fixed_n and not np.ndim(looks):
-        count = arguments.count("looks", min(sizes[0], fixed_n), most=arguments.MOST_VALUES)
-        sizes = np.ceil(fixed_n * np.arange(1, count + 1) / count).astype(int).tolist()
-    with np.errstate(all="ignore"):
-        samples, look, outcome = rule.run(solver, sizes)
-        truths, count = samples[0].truth, len(look)
-        estimate, ranks = np.empty((2, *truths.shape))
-        for i, sample in enumerate(samples):
-            estimate[look == i], ranks[look == i] = sample.posterior().mean[look == i], sample.ranks()[look == i]
-        met = np.broadcast_to((outcome == 0)[:, None], truths.shape)
-        figures = characteristics.characteristics(rule.criteria, solver.labels, truths, met, estimate, ranks, rule.prob)
-        each_look = [characteristics.mistakes(rule.criteria, sample) for sample in samples]
-        at_stopping = {
-            name: tuple(np.array([x[name][part] for x in each_look])[look, np.arange(count)] for part in (0, 1))
-            for name in each_look[0]
-        }
-        figures |= characteristics.averaged(at_stopping, np.ones(count))
-        null_rate = type_one_error(given, rule, sizes, truth)
-    chances = (
-        np.bincount(look * len(OUTCOMES) + outcome, minlength=len(sizes) * len(OUTCOMES)).reshape(len(sizes), -1)
-        / count
-    )
-    coords = {"n": sizes, "outcome": list(OUTCOMES), "se": (("n", "outcome"), binomial_error(chances, count))}
-    return Sequential(
-        stopping=xr.DataArray(chances, coords, ("n", "outcome"), name="stopping"),
-        unit=solver.unit,
-        datasets=count,
-        expected_n=float(np.take(sizes, look).mean()),
-        expected_n_se=float(np.take(sizes, look).std() / np.sqrt(count)),
-        success_probability=float(met.mean()),
-        success_se=float(binomial_error(met.mean(), count)),
-        fixed_n=fixed_n,
-        characteristics=characteristics.table(figures, solver.labels),
-        type_one_error=null_rate,
-        type_one_error_se=None if null_rate is None else float(binomial_error(null_rate, count)),
-    )
+    looks: Any = None
+    by: str | None = None
+    futility: Any = None
+    alpha: float | None = None
+    spending: Any = None
+    null: Mapping[str, Any] | None = None
+    prob: float = 0.95
+    datasets: int | None = None
+
+
+class Monitored:
+    """A design under a stopping rule.
+
+    ``given`` gives its solver for some true values, and the main ones are ``truth``.
+    """
+
+    def __init__(
+        self, given: Callable[[Any], Solver], criteria: Sequence[Criterion], options: Monitoring, truth: Any = None
+    ) -> None:
+        self._given, self._options, self._criteria, self._truth = given, options, tuple(criteria), truth
+        self.solver = given(truth)
+        self.by = "rows" if options.looks is None else schedule.measure(self.solver, options.by)
+        self.rule = StoppingRule.of(self.solver, criteria, options.futility)
+        self.calibration = Calibration.of(options.alpha, options.spending)
+        if self.calibration and (len(criteria) > 1 or not self.rule.asserting or self.rule.thresholds):
+            raise ValueError("alpha sets the thresholds of one Assurance, Best or BayesFactor, so give just that.")
+
+    @property
+    def guides(self) -> tuple[Criterion, ...]:
+        """The goals of the study of fixed size with which this is compared."""
+        return (self.calibration.guide(self.rule.criteria[0]),) if self.calibration else self.rule.criteria
+
+    def null(self, truth: Any) -> Solver:
+        if self._options.null is not None:
+            return self._given({**(truth or {}), **safety.stated(self._options.null)})
+        return under_null(self._given(truth), self.rule.asserting)
+
+    @property
+    def _null_datasets(self) -> int | None:
+        """A rate of a few percent needs more studies than others do."""
+        if self._options.datasets or not self.calibration:
+            return self._options.datasets
+        return _NULL_DATASETS * (8 if self.solver.is_exact else 1)
+
+    def calibrate(self, looks: Looks) -> None:
+        if self.calibration:
+            try:
+                null = self.null(self._truth)
+            except NoNull as error:
+                raise NoNull(
+                    f"alpha needs the true values under the null, but {error}. State them as null={{...}}."
+                ) from None
+            found = self.calibration.thresholds(null, self.rule.criteria[0], looks, self._null_datasets or 0)
+            self.rule = replace(self.rule, thresholds=found)
+
+    def looks(self, n: int | None) -> tuple[Looks, int | None]:
+        """Also gives the size of the fixed plan, if that had to be found."""
+        given, fixed_n = self._options.looks, None
+        if given is None:
+            return Looks.of_sizes([n or 1]), None
+        if not schedule.are_fractions(given, self.by):
+            return schedule.as_given(given, self.by, n), None
+        fractions = schedule.fractions_of(given)
+        if n is None:
+            n = fixed_n = self._given(None).solve(Request(self.guides, 0.02, 10**8)).n
+        if not np.ndim(given) and self.by == "rows":
+            fractions = schedule.fractions_of(min(given, n))
+        return schedule.at_fractions(self._given(None), fractions, self.by, n), fixed_n
+
+    def fixed_size(self, most: int) -> int | None:
+        try:
+            return self._given(None).solve(Request(self.guides, 0.02, _FURTHEST * most)).n
+        except (Unreachable, NoVariance, SizeRefused, Unmeasurable):
+            return None
+
+    def type_one_error(self, looks: Looks, truth: Any) -> Stopped:
+        return self.rule.run(self.null(truth), looks, self._null_datasets)
+
+    def success(self, looks: Looks, truth: Any) -> tuple[float, float]:
+        return self.rule.run(self._given(truth), looks, self._options.datasets).success
+
+    def figures(self, looks: Looks, truth: Any) -> "xr.Dataset":
+        stopped = self.rule.run(self._given(truth), looks, self._options.datasets)
+        return characteristics.at_stopping(stopped, self.rule.criteria, looks, self._options.prob)
+
+    def result(self, looks: Looks, fixed_n: int | None, scenarios: Any, unit: str) -> Sequential:
+        stopped = self.rule.run(self.solver, looks, self._options.datasets)
+        figures = characteristics.at_stopping(stopped, self.rule.criteria, looks, self._options.prob)
+        null_rate: tuple[float | None, float | None] = None, None
+        notes, no_null = [], None
+        try:
+            under = self.type_one_error(looks, self._truth)
+            null_rate = under.success
+            notes = self._excess_in_words(*rate_of(under.ever_met))
+        except NoNull as error:
+            no_null = str(error)
+        asserting, calibration = self.rule.asserting, self.calibration
+        stated = (float(asserting.threshold_of(np.array(asserting.bound))),) * len(looks.at) if asserting else ()
+        described = self._given(None).description()
+        return Sequential(
+            criteria=self._criteria,
+            target=", ".join(self.solver.labels),
+            unit=unit,
+            n=looks.n,
+            by=looks.by,
+            thresholds=self.rule.thresholds or stated,
+            futility=self._options.futility,
+            alpha=calibration.alpha if calibration else None,
+            spending=calibration.spending if calibration else None,
+            datasets=len(stopped.look),
+            fixed_n=fixed_n,
+            type_one_error=null_rate[0],
+            type_one_error_se=null_rate[1],
+            why_no_type_one_error=no_null,
+            truth=values_in_words(self._truth),
+            arms=self.solver.arms(looks.n),
+            growth=self.solver.growth,
+            description=described,
+            notes=tuple(notes),
+            seed=self.solver.entropy,
+            stopping=characteristics.stopping_table(stopped, looks),
+            characteristics=figures,
+            scenarios=scenario_table(scenarios, partial(self.figures, looks)) if scenarios else None,
+        )
+
+    def _excess_in_words(self, rate: float, error: float) -> list[str]:
+        if not self.calibration or rate < self.calibration.alpha + tuning.SURE_SIDE * error:
+            return []
+        return [
+            f"On fresh studies the type I error is {rate:.2%}, which is above alpha. That happens where outcomes "
+            f"are few "
+            "and discrete. Pass more datasets=, or a smaller alpha."
+        ]
+
+    def solve(self, request: Request, scenarios: Any, unit: str) -> Solution:
+        """The largest size, and the plan of its last look."""
+        [criterion, *others], solver = self.guides, self.solver
+        if others or not criterion.share or request.cost is not None or request.candidates:
+            raise ValueError(
+                "looks and alpha take one criterion that has a probability, and no cost or choose. Find the "
+                "proportions "
+                "first, and then use plan.design.sample_size(..., looks=)."
+            )
+        fixed = solver.solve(replace(request, criteria=self.guides, rtol=max(request.rtol, 0.02)))
+        if self._options.looks is None:
+            return self._with_one_look(fixed, request, scenarios)
+        fractions, calibrated_at = schedule.fractions_of(self._options.looks), 0
+
+        def looks_at(n: int) -> Looks:
+            nonlocal calibrated_at
+            looks = schedule.at_fractions(solver, fractions, self.by, n)
+            if abs(n - calibrated_at) > _RECALIBRATED * n:
+                self.calibrate(looks)
+                calibrated_at = n
+            return looks
+
+        def with_looks(n: int, count: int) -> tuple[float, float]:
+            looks = looks_at(n)
+            return self.rule.run(solver, looks, count).success
+
+        step = arguments.count("multiple_of", request.multiple_of)
+        found = largest(
+            with_looks, lambda n, count: solver.chance(n, self.guides, count), fixed.n, criterion.share, request, step
+        )
+        result = self.result(looks_at(found.n), fixed.n, scenarios, unit)
+        last = solver.solve(replace(request, criteria=self.rule.at_look(-1), n=found.n))
+        solution = Amended(
+            last,
+            success_probability=result.success_probability,
+            success_se=result.success_se,
+            error_rates={},
+            sequential=result,
+        )
+        solution.n_interval, solution.n_se, solution.converged = found.interval, found.error, found.converged
+        solution.n_by_criterion, solution.criterion = (found.n,), last.criterion
+        solution.details["scenarios"] = result.scenarios
+        return solution
+
+    def _with_one_look(self, solution: Solution, request: Request, scenarios: Any) -> Solution:
+        """The threshold depends a little on n, so the two are found in turns."""
+        for _ in range(4):
+            n = solution.n
+            self.calibrate(Looks.of_sizes([n]))
+            solution = self.solver.solve(replace(request, criteria=self.rule.at_look(0)))
+            if abs(solution.n - n) <= _RECALIBRATED * n:
+                break
+        looks = Looks.of_sizes([solution.n])
+        rate = self.type_one_error(looks, None).success
+        errors = {"type_one_error": rate, **solution.findings()["error_rates"]}
+        solution = Amended(solution, error_rates=errors, notes=self._excess_in_words(*rate))
+        solution.details["scenarios"] = scenario_table(scenarios, partial(self.figures, looks)) if scenarios else None
+        return solution

@@ -111,6 +111,11 @@ class Engine(ABC):
         self.model, self.target = model, model.functions.target
         self._finished = Memory(_PIECE_BYTES)
 
+    @classmethod
+    def auditor_for(cls, is_joint: bool) -> str | None:
+        """An engine that follows one element into its tails says little of how several vary together."""
+        return cls.auditor
+
     @abstractmethod
     def fit(self, job: FitJob) -> Fits:
         """Raises ``NotDifferentiable`` if JAX cannot serve."""

@@ -45,6 +45,8 @@ class Fits:
         The name of the engine.
     is_compressed, is_approximate : ndarray
         Whether the data were held in a short form, and in one that only stands for them.
+    progress : ndarray
+        That of the ``Batch``, or NaN.
     """
 
     mean: np.ndarray
@@ -67,6 +69,7 @@ class Fits:
     pareto_k: np.ndarray
     r_hat: np.ndarray
     divergences: np.ndarray
+    progress: np.ndarray
 
     @classmethod
     def blank(cls, datasets: int, targets: int, expectations: int, quantiles: int, engine: str) -> "Fits":
@@ -81,6 +84,7 @@ class Fits:
             engine=np.full(datasets, engine, "U16"),
             **{name: np.full(datasets, np.nan, "float32") for name in _DIAGNOSTICS},
             divergences=np.zeros(datasets, "int32"),
+            progress=np.full((datasets, 3), np.nan, "float32"),
         )
 
     @classmethod

@@ -212,7 +212,7 @@ class Screen:
             )
         # The screen can be far from n for reasons other than the prior, so it must see the ratio itself.
         least = tuning.VAGUE_RATIO * max(typical_n, 5)
-        if np.isfinite(typical_n) and n >= least and self.curves(criterion).size(criterion) >= least / 2:
+        if not criterion.is_joint and least <= n and self.curves(criterion).size(criterion) >= least / 2:
             alone = {
                 name: self._holding([x for x in own if x != name], few).size(criterion) for name in own[:_MOST_PASTED]
             }

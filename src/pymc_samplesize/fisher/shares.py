@@ -145,6 +145,8 @@ def best_shares(
     prediction, spent = _Prediction(found, criteria, labels), prices / prices.sum()
     for _ in range(2):
         total = budget or _cost_of_goal(prediction, spent / prices, max_n * prices.mean())
+        # A design that left one direction to the prior would bend the posterior, so plan as for a large study.
+        total *= 100 if any(each.assumes_ellipse for each in criteria) else 1
         spent = _best_spending(prediction, total / prices, spent, np.arange(len(prices)), "L-BFGS-B")
     # That method is quick on many candidates, and this one takes near twins down to 0.
     used = np.argsort(-spent, kind="stable")[:_MOST_POLISHED]

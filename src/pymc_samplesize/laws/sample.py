@@ -43,6 +43,11 @@ class Sample(ABC):
         """One value for each study or, for the target's ``variance_mcse``, each element."""
         return {"engine": np.full(len(self), "exact")}
 
+    @property
+    def progress(self) -> np.ndarray:
+        """At a look in calendar time, the subjects, the events and the time of each study. Otherwise NaN."""
+        return np.full((len(self), 3), np.nan)
+
     def law(self, criterion: Criterion) -> SimulatedLaw:
         if criterion not in self.statistics:
             with np.errstate(all="ignore"):

@@ -27,6 +27,7 @@ _BY_KIND = {
     "robustness": safety.robustness,
     "transition": safety.transition,
     "track": checks.track,
+    "drift": safety.drift,
 }
 _OF_PLANS = {
     "curve": plans.curve,
@@ -44,7 +45,7 @@ def plot(result: Any, kind: str = "curve", *, ax: Axes | None = None) -> Axes:
     ----------
     result
         A ``Plan``, ``Sequential``, ``Check``, ``Coverage`` or ``kl.MultinomialRegion``, or what ``simulate``,
-        ``sensitivity``, ``robustness``, ``transition``, ``track`` or ``Plan.verify`` returned.
+        ``sensitivity``, ``robustness``, ``transition``, ``drift``, ``track`` or ``Plan.verify`` returned.
     kind : {"curve", "law", "cost", "design", "calibration"}
         Which picture of a plan.
     ax : matplotlib.axes.Axes, optional

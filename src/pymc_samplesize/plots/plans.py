@@ -159,7 +159,7 @@ def design(plan: Plan, ax: Axes) -> None:
 
 
 def stopping(result: Sequential, ax: Axes) -> None:
-    n, bottom = result.stopping["n"].values, 0.0
+    n, bottom = result.stopping[result.stopping.dims[0]].values, 0.0
     width = 0.6 * np.diff(n, prepend=0).min()
     styles = {"success": (colour(0), ""), "futility": (colour(1), "///"), "undecided": ("0.85", "..")}
     for outcome, (fill, hatch) in styles.items():
@@ -170,11 +170,19 @@ def stopping(result: Sequential, ax: Axes) -> None:
             bottom = bottom + chances
     errors = 2 * np.sqrt(bottom * np.clip(1 - bottom, 0, 1) / result.datasets)
     ax.errorbar(n, bottom, errors, fmt="none", color="k", capsize=3, label="± 2 Monte Carlo SE")
-    ax.axvline(result.expected_n, color="k", ls=":", label=f"Expected size = {result.expected_n:,.0f}")
-    if result.fixed_n:
+    mean, name, axis = {
+        "rows": (result.expected_n, "size", f"n, {result.unit}"),
+        "events": (result.expected_events, "events", "Events"),
+        "time": (result.expected_duration, "duration", "Time from the first entry"),
+    }[result.by]
+    ax.axvline(
+        mean or 0, color="k", ls=":", label=f"Expected {name} = {mean:{'.3g' if result.by == 'time' else ',.0f'}}"
+    )
+    if result.fixed_n and result.by == "rows":
         ax.axvline(result.fixed_n, color="k", ls="--", lw=1, label=f"Fixed plan = {result.fixed_n:,}")
     in_percent(ax.yaxis)
-    in_whole_numbers(ax.xaxis)
+    if result.by != "time":
+        in_whole_numbers(ax.xaxis)
     if len(n) <= 8 and np.diff(n, prepend=0).min() > n[-1] / 12:
         ax.set_xticks(n)
-    label(ax, "Where the study stops", f"n, {result.unit}", "Share of studies")
+    label(ax, "Where the study stops", axis, "Share of studies")

@@ -1,5 +1,7 @@
 """Pictures of how a plan fares when the truth, or the prior, is another."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -84,3 +86,19 @@ def sensitivity(table: xr.Dataset, ax: Axes) -> None:
     for text in ax.clabel(lines, fmt="n = {:,.0f}".format, fontsize=8):
         text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 1})
     return label(ax, title, *names)
+
+
+def drift(table: xr.Dataset, ax: Axes) -> None:
+    table, name = table.sortby("value"), table.attrs["name"]
+    right = ax.twinx()
+    right.spines["right"].set_visible(True)
+    for i, (axes, key, words) in enumerate([(ax, "type_one_error", "Type I error"), (right, "power", "Power")]):
+        style: dict[str, Any] = {"color": colour(i), "ls": LINES[i], "marker": MARKERS[i], "ms": 4}
+        axes.errorbar(table["drift"], table[key], 2 * table[f"{key}_se"], capsize=2, **style)
+        ax.plot([], [], label=f"{words}{', on the right axis' * i}, ± 2 Monte Carlo SE", **style)
+        in_percent(axes.yaxis)
+    ax.set_ylim(bottom=0)
+    right.set(ylim=(0, 1.02), ylabel="Power")
+    ax.axvline(0, color="k", lw=1)
+    x = f"Drift of the true {name} from {table.attrs['historical']:.3g}"
+    label(ax, f"Borrowing at n = {table.attrs['n']:,}, if the truth has moved", x, "Type I error")

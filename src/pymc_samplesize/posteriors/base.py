@@ -37,6 +37,10 @@ class Posterior(ABC):
     def log_density(self, value: Any) -> np.ndarray:
         """The log of the density at a value."""
 
+    def log_density_at_kink(self, value: Any, jump: Any) -> np.ndarray:
+        """The same where the slope of the log density is known to ``jump`` at that value."""
+        return self.log_density(value)
+
     def between(self, low: Any, high: Any) -> np.ndarray:
         """The probability between two values."""
         under = self.below(low)

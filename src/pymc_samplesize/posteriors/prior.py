@@ -53,8 +53,10 @@ class TargetPrior(Protocol):
     @property
     def labels(self) -> Sequence[str]: ...
 
-    def null_density(self, element: int, value: float) -> float:
-        """The density at a value, provided that its ratio to the posterior's is the Bayes factor."""
+    def null_density(self, element: int, value: float) -> tuple[float, float]:
+        """The density at a value, provided that its ratio to the posterior's is the Bayes factor. Also any jump there
+        in the slope of its log, as a Laplace prior has.
+        """
 
     def scores(self, element: int) -> NormalScores: ...
 
@@ -70,13 +72,13 @@ class ExactPrior:
     law: Posterior
     parent: str | None = None
 
-    def null_density(self, element: int, value: float) -> float:
+    def null_density(self, element: int, value: float) -> tuple[float, float]:
         if self.parent:
             raise shared_parent(self.labels[0], [self.parent])
         with np.errstate(all="ignore"):
             if not (self.law.below(value) > 0 and self.law.above(value) > 0):
                 raise no_density(self.labels[0], value)
-            return float(np.exp(self.law.log_density(value)).item())
+            return float(np.exp(self.law.log_density(value)).item()), 0.0
 
     def scores(self, element: int) -> NormalScores:
         with np.errstate(all="ignore"):
@@ -99,6 +101,6 @@ def no_density(label: str, value: float) -> ModelError:
 
 def shared_parent(label: str, parents: Sequence[str]) -> ModelError:
     return no_ratio(
-        f"The prior of {label} depends on {listed(parents)}, on which more than it depends",
-        "Make the target a standardised effect with a prior of its own",
+        f"The prior of {label} depends on {listed(parents)}, which also bears on other things",
+        "Write a model in which the standardised effect is the free variable",
     )

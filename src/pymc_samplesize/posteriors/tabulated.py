@@ -91,10 +91,13 @@ class Tabulated(Posterior):
         return self._scores[left] + share * np.diff(self._scores)[left]
 
     def log_density(self, value: Any) -> np.ndarray:
+        return self.log_density_at_kink(value, 0)
+
+    def log_density_at_kink(self, value: Any, jump: Any) -> np.ndarray:
         score = self._score(value).clip(1 - _FAR, _FAR - 1)
-        # A whole unit of the score spans several quantiles, so that their noise matters little.
+        # A whole unit of the score spans several quantiles, so that their noise matters little. It rounds off a kink.
         slope = self._offset_at(score + 0.5) - self._offset_at(score - 0.5)
-        return -(score**2 + np.log(2 * np.pi)) / 2 - np.log(slope.clip(1e-300))
+        return -(score**2 + np.log(2 * np.pi)) / 2 - np.log(slope.clip(1e-300)) - jump * slope / 8
 
     def below(self, value: Any) -> np.ndarray:
         return ndtr(self._score(value))

@@ -13,18 +13,44 @@ import xarray as xr
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.files import replacing
+from pymc_samplesize.results import sequential
 from pymc_samplesize.results.plan import DETAILS, TABLES, Plan
+from pymc_samplesize.results.sequential import Sequential
 
 FORMAT, VERSION = "pymc-samplesize plan", 3
 _FORMAT_1_ENGINES = {"importance": "importance sampling", "hmc": "Hamiltonian Monte Carlo", "pymc": "MCMC in PyMC"}
 
 
-def save(plan: Plan, path: str | os.PathLike) -> None:
+def _of_plan(plan: Plan) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What goes into the JSON, and the tables by their paths."""
     fields = {f.name: getattr(plan, f.name) for f in dataclasses.fields(plan) if f.compare}
     fields |= {"criteria": list(map(_described, plan.criteria)), "criterion": plan.criteria.index(plan.criterion)}
-    details = {name: getattr(plan, name) for name in DETAILS}
-    text = json.dumps({"fields": fields, "details": details}, default=lambda x: x.item())
-    tree = xr.DataTree.from_dict({name: table for name in TABLES if (table := getattr(plan, name)) is not None})
+    saved, tables = _of_sequential(plan.sequential) if plan.sequential else ({}, {})
+    saved |= {"fields": fields, "details": {name: getattr(plan, name) for name in DETAILS}}
+    return saved, tables | {name: table for name in TABLES if (table := getattr(plan, name)) is not None}
+
+
+def _of_sequential(result: Sequential) -> tuple[dict[str, Any], dict[str, Any]]:
+    fields = {name: x for name, x in vars(result).items() if name not in sequential.TABLES}
+    fields["criteria"] = list(map(_described, result.criteria))
+    if isinstance(result.futility, Criterion):
+        fields["futility"] = _described(result.futility)
+    tables = {name: getattr(result, name) for name in sequential.TABLES} | {"stopping": result.stopping.to_dataset()}
+    return {"sequential": fields}, {f"sequential/{name}": x for name, x in tables.items() if x is not None}
+
+
+def _sequential(fields: dict[str, Any], tree: xr.DataTree) -> Sequential:
+    fields = {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
+    fields["criteria"] = tuple(map(_criterion, fields["criteria"]))
+    if isinstance(fields["futility"], dict):
+        fields["futility"] = _criterion(fields["futility"])
+    tables: dict[str, Any] = {name: tree[name].to_dataset() if name in tree else None for name in sequential.TABLES}
+    return Sequential(**fields, **tables | {"stopping": tables["stopping"]["stopping"]})
+
+
+def save(result: Plan | Sequential, path: str | os.PathLike) -> None:
+    saved, tables = _of_plan(result) if isinstance(result, Plan) else _of_sequential(result)
+    text, tree = json.dumps(saved, default=lambda x: x.item()), xr.DataTree.from_dict(tables)
     tree.attrs = {"format": FORMAT, "format_version": VERSION, "plan": text, "sha256": _digest(text, tree)}
     # HDF5 crashes the process when a write of its own fails part-way.
     contents = io.BytesIO()
@@ -33,8 +59,8 @@ def save(plan: Plan, path: str | os.PathLike) -> None:
         draft.write_bytes(contents.getvalue())
 
 
-def load(path: str | os.PathLike) -> Plan:
-    """Read a plan that ``Plan.to_netcdf`` saved. It prints, plots and reports without the model.
+def load(path: str | os.PathLike) -> Any:
+    """Read the ``Plan`` or the ``Sequential`` that ``to_netcdf`` saved. It prints, plots and reports without the model.
 
     Raises
     ------
@@ -59,6 +85,10 @@ def load(path: str | os.PathLike) -> Plan:
     if version not in range(1, VERSION + 1) or attrs.get("sha256") != _digest(str(attrs.get("plan")), tree):
         raise ValueError(f"{path} is damaged: its contents do not match the checksum that was saved with them.")
     saved = json.loads(attrs["plan"])
+    tables = dict(tree.children)
+    looks = _sequential(saved["sequential"], tables.pop("sequential")) if "sequential" in saved else None
+    if "fields" not in saved:
+        return looks
     fields, details = saved["fields"], saved["details"]
     if version == 1:
         _from_format_1(fields)
@@ -68,8 +98,8 @@ def load(path: str | os.PathLike) -> Plan:
     fields |= {"criteria": goals, "criterion": goals[fields["criterion"]]}
     fields |= {name: tuple(fields[name]) for name in ("n_by_criterion", "n_interval", "notes", "deferred")}
     fields["error_rates"] = {name: tuple(x) for name, x in fields.get("error_rates", {}).items()}
-    details |= {name: table.copy() if table.children else table.to_dataset() for name, table in tree.children.items()}
-    return Plan(**fields, details=details)
+    details |= {name: table.copy() if table.children else table.to_dataset() for name, table in tables.items()}
+    return Plan(**fields, details=details, sequential=looks)
 
 
 def _from_format_1(fields: dict[str, Any]) -> None:

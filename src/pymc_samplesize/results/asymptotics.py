@@ -121,7 +121,9 @@ class Asymptotics:
         """What a plan's margin protects against, in words."""
         law = self._limit.law
         if not self._sd.any():
-            return "the precision of a large study does not depend on the true values (gamma = 0)"
+            return (
+                "the precision of a large study does not depend on the true values, so it needs no margin (gamma = 0)"
+            )
         threshold = float(criterion.reduce(law).max())
         gamma = np.ravel(self.gamma)[np.argmax(criterion.reduce(law))]
         ranges = [_in_words(*each) for each in self._limit.above(threshold)]
@@ -129,8 +131,10 @@ class Asymptotics:
         others = ", the others being typical" if ranges and len(self._limit.around_prior_mean(0.0)) > 1 else ""
         one, two = (f"{k:.2g}" if k < 100 else "over 100" for k in map(self.k_star_bound, (1, 2)))
         return (
-            f"in large studies u² varies by gamma = {gamma:.2f} of its mean. True values within 1 prior SD need at "
-            f"most k* = {one}, and within 2 SD, {two}; this plan has k = {self._z(np.array([threshold])).item():.2g}. "
+            f"in large studies the posterior variance depends on the true values, with an SD of gamma = {gamma:.2f} "
+            "times its mean. The least margin k that succeeds at given true values is called k*. Within 1 prior SD it "
+            f"is at most k* = {one}, and within 2 SD, {two}; this plan has k = "
+            f"{self._z(np.array([threshold])).item():.2g}. "
             f"It fails where {where}{others}"
         )
 
@@ -138,7 +142,8 @@ class Asymptotics:
         rows = zip(self.targets, self._mean, self._sd, *self._limit.errors, strict=True)
         return "\n".join(
             f"{name}: n u² tends to v, with mean {mean:.4g} ± {mean_se:.2g}, SD {sd:.4g} ± {sd_se:.2g} "
-            f"and gamma = {sd / mean:.4g} ± {gamma_se:.2g}"
+            f"and gamma = {sd / mean:.4g} ± {gamma_se:.2g} (the SD over the mean: how much the precision depends on "
+            f"the true values)"
             for name, mean, sd, mean_se, sd_se, gamma_se in rows
         )
 

@@ -9,7 +9,10 @@ from pymc_samplesize.criteria import Criterion, first_claim
 from pymc_samplesize.criteria.base import Mistake
 from pymc_samplesize.laws.sample import Sample, binomial_error
 from pymc_samplesize.results.labelled import without_single_target
+from pymc_samplesize.results.sequential import OUTCOMES, PROGRESS
 from pymc_samplesize.search.solver import Solver
+from pymc_samplesize.search.stopping import Stopped
+from pymc_samplesize.sizes import Looks
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,11 +65,11 @@ def characteristics(
     return found
 
 
-def mistakes(criteria: Sequence[Criterion], sample: Sample) -> dict[str, Mistake]:
+def mistakes(criteria: Sequence[Criterion], sample: Sample, met: np.ndarray) -> dict[str, Mistake]:
     """The criteria's own, in each study."""
     found: dict[str, Mistake] = {}
     for each in (x for x in criteria if x.has_mistakes):
-        found = each.mistakes(sample.posterior(), sample.truth, sample.met(criteria)) | found
+        found = each.mistakes(sample.posterior(), sample.truth, met) | found
     return found
 
 
@@ -82,7 +85,7 @@ def averaged(found: Mapping[str, Mistake], weights: np.ndarray) -> dict[str, Fig
 def error_rates(criteria: Sequence[Criterion], sample: Sample) -> dict[str, tuple[float, float]]:
     """For the element that does worst."""
     with np.errstate(all="ignore"):
-        figures = averaged(mistakes(criteria, sample), sample.weights)
+        figures = averaged(mistakes(criteria, sample, sample.met(criteria)), sample.weights)
     worst = {name: np.nanargmax(mean) for name, (mean, _) in figures.items() if np.isfinite(mean).any()}
     return {name: (float(figures[name][0][at]), float(figures[name][1][at])) for name, at in worst.items()}
 
@@ -97,13 +100,58 @@ def table(figures: dict[str, Figure], labels: Sequence[str]) -> "xr.Dataset":
     return without_single_target(xr.Dataset(columns, {"target": list(labels)}))
 
 
+def _mean(values: np.ndarray) -> Figure:
+    return _ratio(values[:, None], np.ones((len(values), 1)))
+
+
+def at_stopping(stopped: Stopped, criteria: Sequence[Criterion], looks: Looks, prob: float) -> "xr.Dataset":
+    """Each study counts as it stood at the look at which it stopped."""
+    samples, pick = stopped.samples, stopped.at_stopping
+    truth, labels = samples[0].truth, samples[0].labels
+    with np.errstate(all="ignore"):
+        estimate, ranks = pick([x.posterior().mean for x in samples]), pick([x.ranks() for x in samples])
+        met = np.broadcast_to((stopped.outcome == 0)[:, None], truth.shape)
+        found = characteristics(criteria, labels, truth, met, estimate, ranks, prob)
+        each_look = [mistakes(criteria, x, met) for x in samples]
+        own = {
+            name: (pick([x[name][0] for x in each_look]), pick([x[name][1] for x in each_look]))
+            for name in each_look[0]
+        }
+        found |= averaged(own, np.ones(len(truth)))
+    subjects, events, time = pick([x.progress for x in samples]).T
+    sizes = {"expected_n": subjects, "expected_events": events, "expected_duration": time}
+    if np.isnan(time).any():
+        sizes = {"expected_n": np.take(looks.at, stopped.look)}
+    labelled = table(found, labels)
+    for name, values in (sizes | {"stops_early": stopped.look < len(samples) - 1}).items():
+        labelled[name], labelled[f"{name}_se"] = (x[0] for x in _mean(1.0 * values))
+    return labelled
+
+
+def stopping_table(stopped: Stopped, looks: Looks) -> "xr.DataArray":
+    import xarray as xr
+
+    count, dim = len(stopped.look), "n" if looks.by == "rows" else looks.by
+    cells = np.bincount(stopped.look * len(OUTCOMES) + stopped.outcome, minlength=len(looks.at) * len(OUTCOMES))
+    chances = cells.reshape(len(looks.at), -1) / count
+    coords = {dim: list(looks.at), "outcome": list(OUTCOMES), "se": ((dim, "outcome"), binomial_error(chances, count))}
+    if not np.isnan(means := np.array([x.progress.mean(axis=0) for x in stopped.samples])).any():
+        coords |= {name: (dim, x) for name, x in zip(PROGRESS, means.T, strict=True)}
+    return xr.DataArray(chances, coords, (dim, "outcome"), name="stopping")
+
+
 def at_size(solver: Solver, n: int, criteria: Sequence[Criterion], prob: float, datasets: int | None) -> "xr.Dataset":
     criteria = solver.about(criteria)
     [sample] = solver.samples([n], datasets, criteria)
     with np.errstate(all="ignore"):
         met, estimate = sample.met(criteria), sample.posterior().mean
         found = characteristics(criteria, solver.labels, sample.truth, met, estimate, sample.ranks(), prob)
-        found |= averaged(mistakes(criteria, sample), sample.weights)
+        found |= averaged(mistakes(criteria, sample, met), sample.weights)
+    is_judged = np.any([each.applies_to(solver.labels) for each in criteria], axis=0)
+    found["assurance"] = (
+        np.where(is_judged, found["assurance"][0], np.nan),
+        np.where(is_judged, found["assurance"][1], np.nan),
+    )
     if solver.is_exact:
         chance, is_fixed = solver.chance(n, criteria, datasets)[0], np.ptp(sample.truth) == 0
         for name in ("assurance", "power", "false_positive_rate") if is_fixed else ("assurance",):

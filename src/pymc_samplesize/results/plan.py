@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pymc_samplesize import arguments
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.progress import MAX_TIME
-from pymc_samplesize.results import prose
+from pymc_samplesize.results import looks_prose, prose
+from pymc_samplesize.results.sequential import Sequential
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from pymc_samplesize.results.verification import Verification
 
 DETAILS = ("n_apvc", "achieved", "interval_length", "kl_sizes", "protection", "description")
-TABLES = ("simulations", "curve", "costs", "candidates")
+TABLES = ("simulations", "curve", "costs", "candidates", "scenarios")
 
 
 class Source(Protocol):
@@ -62,11 +63,16 @@ class Plan:
         of factors that grow together, and with ``choose``, the rows at each candidate that is used.
     expected_events : dict
         The expected number of rows that are not censored, for each censored variable.
+    duration : float or None
+        With ``accrual``, the time from the first entry to the planned end.
+    sequential : Sequential or None
+        With ``looks``: their thresholds, the type I error and where studies stop. ``n`` is then the largest size, and
+        ``simulations`` and ``curve`` are those of a study that is analysed only at its last look.
     success_probability, success_se : float
         The chance that one study of size ``n`` meets every goal for every element, and its standard error.
     error_rates : dict
         Each with its standard error: ``wrong_choice`` and ``mean_loss`` among the studies that name a best element, or
-        the ``misleading_evidence`` of a Bayes factor.
+        the ``misleading_evidence`` of a Bayes factor. With ``alpha`` and one look, the ``type_one_error``.
     n_equal, saving
         With ``choose``: the size that equal shares would need, and the share of their size or cost that is saved.
     ceiling : float or None
@@ -74,9 +80,9 @@ class Plan:
     engine : str
         The engine that fitted most data sets.
     diagnostics : dict
-        The figures behind ``checks``.
+        The figures behind ``checks``. A single fit may have a small ESS, as thousands are averaged.
     checks : str
-        What was checked, in words.
+        Their verdict. ``diagnostics["details"]`` says what was checked, in words.
     notes : tuple of str
         What else the analyst should know before quoting ``n``.
     seed : int
@@ -107,6 +113,8 @@ class Plan:
     error_rates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     n_equal: int | None = None
     saving: float | None = None
+    duration: float | None = None
+    sequential: Sequential | None = field(default=None, compare=False)
     ceiling: float | None = None
     engine: str
     diagnostics: Mapping[str, Any]
@@ -184,6 +192,11 @@ class Plan:
         return self._detail("candidates")
 
     @property
+    def scenarios(self) -> "xr.Dataset | None":
+        """The operating characteristics at ``n`` under each of the ``scenarios`` that were given."""
+        return self._detail("scenarios")
+
+    @property
     def design(self) -> Any:
         """The design, with its sizes in this plan's proportions. A loaded plan has none."""
         return self._live("design").design()
@@ -237,10 +250,14 @@ class Plan:
 
         save(self, path)
 
+    def _facts(self) -> dict[str, str]:
+        looks = looks_prose.rule(self.sequential) if self.sequential else {}
+        return prose.facts(self, looks | looks_prose.scenario_facts(self.details.get("scenarios")))
+
     def __repr__(self) -> str:
-        return prose.as_text(prose.headline(self), prose.facts(self), self.notes)
+        return prose.as_text(prose.headline(self), self._facts(), self.notes)
 
     def _repr_html_(self) -> str:
         from pymc_samplesize.report.page import card
 
-        return card(prose.headline(self), prose.facts(self), self.notes)
+        return card(prose.headline(self), self._facts(), self.notes)

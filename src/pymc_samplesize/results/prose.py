@@ -3,13 +3,14 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.criteria.base import MISTAKES
 
 if TYPE_CHECKING:
     from pymc_samplesize.results.plan import Plan
+    from pymc_samplesize.results.sequential import Sequential
 
 
 _DEFERRED = {
@@ -24,16 +25,19 @@ def compares_with_average(criterion: Criterion, budget: float | None) -> bool:
     return budget is None and criterion.on_average() not in (None, criterion)
 
 
-def target_of(plan: "Plan", criterion: Criterion) -> str:
+def target_of(plan: "Plan | Sequential", criterion: Criterion) -> str:
     names = criterion.target or plan.target
     return names if isinstance(names, str) else ", ".join(names)
 
 
 def _goal(plan: "Plan", criterion: Criterion) -> str:
-    return f"{criterion.goal_in_words(target_of(plan, criterion))}, {criterion.assurance_in_words()}"
+    if plan.sequential is None:
+        return f"{criterion.goal_in_words(target_of(plan, criterion))}, {criterion.assurance_in_words()}"
+    goal = criterion.at_each_look() if len(set(plan.sequential.thresholds)) > 1 else criterion
+    return f"at some look, {goal.goal_in_words(target_of(plan, goal))}, {criterion.assurance_in_words()}"
 
 
-def _each(counts: Mapping[str, float]) -> str:
+def each_of(counts: Mapping[str, float]) -> str:
     each = ", ".join(f"{name}: {size:,.0f}" for name, size in counts.items())
     return f"{sum(counts.values()):,.0f} in all ({each})" if len(counts) > 1 else each
 
@@ -43,7 +47,7 @@ def _sizes(sizes: Mapping[str, int]) -> str:
     by_variable: dict[str, dict[str, int]] = {}
     for name, size in sizes.items():
         by_variable.setdefault(name.partition("[")[0], {})[name] = size
-    return "; ".join(map(_each, by_variable.values()))
+    return "; ".join(map(each_of, by_variable.values()))
 
 
 def errors_in_words(rates: Mapping[str, tuple[float, float]]) -> str:
@@ -72,19 +76,24 @@ def with_error(chance: float, error: float) -> str:
 
 def headline(plan: "Plan") -> str:
     low, high = plan.n_interval
-    error = "exact" if plan.engine == "exact" else f"95% Monte Carlo interval {low:,} to {high:,}"
+    error = (
+        "exact" if plan.engine == "exact" and not plan.sequential else f"95% Monte Carlo interval {low:,} to {high:,}"
+    )
     title = "Sample size" if plan.converged else "Sample size, unfinished"
-    return f"{title}: n = {plan.n:,} {plan.unit} ({error if plan.budget is None else 'the best within the budget'})"
+    size = f"{plan.n:,} {plan.unit}{' at most' * bool(plan.sequential)}"
+    return f"{title}: n = {size} ({error if plan.budget is None else 'the best within the budget'})"
 
 
-def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
-    """Unless ``in_full``, what would take a while to work out is only named."""
+def facts(plan: "Plan", further: Mapping[str, str], *, in_full: bool = False) -> dict[str, str]:
+    """Unless ``in_full``, what would take a while to work out is only named. ``further`` lines follow the design's."""
     deferred = () if in_full else plan.deferred
     criterion, several = plan.criterion, len(plan.criteria) > 1
     rows = {}
     for i, (each, n) in enumerate(zip(plan.criteria, plan.n_by_criterion, strict=True), start=1):
         alone = f"; alone it needs {n:,}" * (several and plan.budget is None)
         rows[f"Goal {i}" if several else "Goal"] = f"{_goal(plan, each)} ({type(each).__name__}{alone})"
+    chance = with_error(plan.success_probability, plan.success_se)
+    rows["Success"] = f"one study of this size meets {'every' if several else 'the'} goal with probability {chance}"
     if several or plan.binding_target != plan.target:
         rows["Binding"] = f"{criterion!r} for {plan.binding_target}"
     if plan.growth:
@@ -97,22 +106,21 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
     if _has_other_sizes(plan) and not (plan.arms and len(plan.arms) == len(plan.sizes)):
         rows["Sizes"] = _sizes(plan.sizes)
     if plan.arms:
-        rows["Arms"] = _each(plan.arms)
+        rows["Arms"] = each_of(plan.arms)
     if plan.completers:
-        rows["Dropout"] = f"the sizes are numbers to enrol. Expect to complete: {_each(plan.completers)}"
+        rows["Dropout"] = f"the sizes are numbers to enrol. Expect to complete: {each_of(plan.completers)}"
     if plan.cost is not None:
         rows["Cost"] = f"{plan.cost:,.10g}{f' of {plan.budget:,.10g}' if plan.budget else ''}, for {_allocation(plan)}"
     if plan.budget is not None:
         rows["Achieved"] = f"{criterion.figure} = {plan.achieved:.3g}, where the goal is {criterion.wanted:g}"
     if plan.expected_events:
-        events = ", ".join(f"{count:,.0f} in {name}" for name, count in plan.expected_events.items())
-        rows["Events"] = (
-            f"expect {events}, and the rest censored or lost"
-            if plan.completers
-            else f"expect {events}, and the rest censored"
-        )
-    chance = with_error(plan.success_probability, plan.success_se)
-    rows["Success"] = f"one study of this size meets {'every' if several else 'the'} goal with probability {chance}"
+        names = len(plan.expected_events) > 1
+        events = ", ".join(f"{x:,.0f}{f' in {name}' * names}" for name, x in plan.expected_events.items())
+        rest = "censored or lost" if plan.completers else "censored"
+        rows["Events"] = f"expect {events}{' by the end' * bool(plan.sequential)}, and the rest {rest}"
+    if plan.duration is not None:
+        rows["Duration"] = f"{plan.duration:.4g} from the first entry to the planned end, in the unit of the outcome"
+    rows |= further
     if plan.error_rates:
         rows["Errors"] = errors_in_words(plan.error_rates)
     if plan.ceiling is not None:
@@ -123,7 +131,7 @@ def facts(plan: "Plan", *, in_full: bool = False) -> dict[str, str]:
             if plan.n_apvc is None
             else f"{plan.n_apvc:,} would meet the goal only on average"
         )
-    if "interval_length" not in deferred and math.isfinite(plan.interval_length):
+    if "interval_length" not in deferred and not plan.sequential and math.isfinite(plan.interval_length):
         rows["Interval"] = f"the 95% credible interval is expected to be {plan.interval_length:.3g} long"
     if "kl_sizes" not in deferred and (sizes := plan.kl_sizes):
         rows["KL sizes"] = (
@@ -145,23 +153,35 @@ def as_text(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) 
             text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False
         )
 
-    width = max(9, *map(len, facts)) + 2
-    lines = [headline, *(fill(text, f"  {label + ':':<{width}}") for label, text in facts.items())]
+    width = max(9, *(len(label) for label in facts if len(label) < 20)) + 2
+    lines = [headline, *(fill(text, f"  {label + ':':<{width - 1}} ") for label, text in facts.items())]
     for note in notes:
         lines += ["", *(line if line.startswith(" ") else fill(line) for line in note.splitlines())]
     return "\n".join(lines)
 
 
-def methods(plan: "Plan") -> str:
+def assumptions(described: Mapping[str, Any], growth: str) -> str:
+    lines = described["design_prior"].splitlines()
+    if described["priors_agree"]:
+        truth = "True values were drawn from the prior used in the analysis."
+    elif described.get("is_fixed"):
+        truth = f"We assumed that {'; '.join(lines).replace(' is fixed at ', ' = ')}."
+    else:
+        stated = [x.replace(" is fixed at ", " = ") for x in lines if " ~ " in x or " is fixed at " in x]
+        listing = f" ({'; '.join(stated)})" if 0 < len(stated) <= 6 else ""
+        truth = f"True values came from a design prior, stated separately from the prior used in the analysis{listing}."
+    entry = next((x for x in growth.split("; ") if x.startswith("subjects enter")), "")
+    return f"{truth} {entry.capitalize()}." if entry else truth
+
+
+def methods(plan: "Plan", further: Sequence[str] = ()) -> str:
     """A paragraph for a protocol."""
     goals = "; and that ".join(_goal(plan, each) for each in plan.criteria)
     described, (low, high) = plan.description, plan.n_interval
-    priors = (
-        "the prior used in the analysis"
-        if described["priors_agree"]
-        else "a design prior, stated separately from the prior used in the analysis"
-    )
-    if plan.engine == "exact":
+    if plan.sequential:
+        how = f"We simulated {plan.sequential.datasets:,} studies of the final design."
+        error = f" at most (95% Monte Carlo interval {low:,} to {high:,})"
+    elif plan.engine == "exact":
         how, error = "The calculation is exact, as the model is conjugate.", ""
     else:
         engine = plan.diagnostics["description"]
@@ -171,18 +191,22 @@ def methods(plan: "Plan") -> str:
     sentences = [
         f"The sample size was determined for a Bayesian analysis of {plan.target}.",
         f"We {'required' if plan.budget is None else 'aimed'} that {goals}.",
-        f"True values were drawn from {priors}.",
+        assumptions(described, plan.growth),
         how,
         f"{result} n = {plan.n:,} {plan.unit}{error}.",
         "" if plan.converged else "The search was unfinished, so only the interval should be relied on.",
         f"That is {_allocation(plan)}." * (len(plan.allocation) > 1),
-        f"The sizes are {_each(plan.arms) or _sizes(plan.sizes)}." * (bool(plan.arms) or _has_other_sizes(plan)),
-        f"That allows for dropout at random, with these expected to complete: {_each(plan.completers)}."
+        f"The sizes are {each_of(plan.arms) or _sizes(plan.sizes)}." * (bool(plan.arms) or _has_other_sizes(plan)),
+        f"That allows for dropout at random, with these expected to complete: {each_of(plan.completers)}."
         if plan.completers
         else "",
         f"The {plan.criterion.figure} achieved is {plan.achieved:.3g}." * (plan.budget is not None),
+        f"We expect {sum(plan.expected_events.values()):,.0f} events by time {plan.duration or 0:.4g}."
+        * bool(plan.duration),
+        *further,
+        f"Here {errors_in_words(plan.error_rates)}." * bool(plan.error_rates),
         f"A study of this size meets the {'goals' if len(plan.criteria) > 1 else 'goal'} "
-        f"with probability {plan.success_probability:.0%}.",
+        f"with probability {with_error(plan.success_probability, plan.success_se)}.",
         f"We used pymc-samplesize {described['versions']['pymc-samplesize']}"
         + f", with seed {plan.seed}" * (plan.engine != "exact")
         + ".",
@@ -197,9 +221,9 @@ def caveats(plan: "Plan") -> list[str]:
         "True values that the design prior holds unlikely." + (f" Here, {plan.protection}." if plan.protection else ""),
         "A wrong model. Dependence, outliers or extra variation that the simulated data lack can call for more data.",
         "Dropout that depends on the outcome."
-        if plan.completers
+        if plan.completers or plan.duration
         else "Dropout and missing values. The sizes count complete data.",
-        "Looking at the data early, which changes error rates and coverage unless the looks are planned.",
+        "Looks that were not planned, which change error rates and coverage.",
     ]
     if any(each.has_ceiling for each in plan.criteria):
         found.append("A false claim. Assurance counts every study that makes the claim, whether or not it is true.")

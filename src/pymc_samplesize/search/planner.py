@@ -354,6 +354,11 @@ class Planner:
                 notes += screen.notes(criterion, root.n, self._pilot_rows)
             if not criterion.located and screen.plain.shortfall(criterion, 0) < 1 and root.n < 30:
                 notes.append(advice.prior_suffices(bool(screen.model.functions.parameters.collected)))
+        if criterion.assumes_ellipse and not found.studies.engine(root.anchor).is_light:
+            notes.append(
+                "These posteriors are far from Gaussian. Only the correlations among elements count toward the "
+                "information gain, so it is understated, and n errs on the large side."
+            )
         if criterion.located and root.n == 1 and found.was_searched:
             notes.append("Even the smallest study meets the goal, so the analysis prior all but decides it.")
         if not (root.sure or root.ran_out):

@@ -77,8 +77,8 @@ class Sawtooth:
         near = np.flatnonzero(
             ~(np.abs(np.log(values / criterion.bound)) > (0.4 if criterion.located else 0.2)).all(axis=1)
         )
-        if engine.auditor and len(near):
-            values[near] = of(replace(job.take(near), depth=reach_for([criterion])), engine.auditor)
+        if (auditor := engine.auditor_for(criterion.is_joint)) and len(near):
+            values[near] = of(replace(job.take(near), depth=reach_for([criterion])), auditor)
         return values
 
     def _chance(self, n: int, most: int) -> tuple[float, float]:

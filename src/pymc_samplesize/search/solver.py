@@ -11,6 +11,7 @@ from pymc_samplesize.criteria import ALC, Criterion
 from pymc_samplesize.laws.limit import Limit
 from pymc_samplesize.laws.sample import Sample, binomial_error
 from pymc_samplesize.posteriors.prior import TargetPrior
+from pymc_samplesize.sizes import Looks
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -89,7 +90,10 @@ class Solution(ABC):
 
 @dataclass(kw_only=True, eq=False)
 class Solver(ABC):
-    """Its arguments have been checked. ``scalars`` names the free variables that have one element."""
+    """Its arguments have been checked. ``scalars`` names the free variables that have one element.
+
+    It ``is_censored`` if an outcome that grows is cut off from above, as times to an event are.
+    """
 
     labels: Sequence[str]
     unit: str
@@ -97,6 +101,9 @@ class Solver(ABC):
     entropy: int
     priors_agree: bool
     is_exact: bool = False
+    has_accrual: bool = False
+    is_censored: bool = False
+    growth: str = "every observation is a new, independent one"
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
     coords: Mapping[str, Any] = field(default_factory=dict)
 
@@ -141,6 +148,29 @@ class Solver(ABC):
 
     @abstractmethod
     def limit(self) -> Limit: ...
+
+    @abstractmethod
+    def reseeded(self) -> Self:
+        """The same design, with other studies."""
+
+    @abstractmethod
+    def with_target_at(self, element: int, value: float) -> Self:
+        """The same design with this true value of the target. Raises ``NoNull`` or ``OutsideSupport``."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]: ...
+
+    def at_looks(self, looks: Looks, datasets: int | None, criteria: Sequence[Sequence[Criterion]]) -> Sequence[Sample]:
+        """As ``samples``, with criteria for each look."""
+        return self.samples(list(map(int, looks.at)), datasets, criteria[-1])
+
+    def arms(self, n: int) -> dict[str, int]:
+        """The number to enrol in each that is known by name."""
+        return {}
+
+    def planned_end(self, n: int) -> dict[str, float]:
+        """What a study of fixed size comes to, by each measure that its looks can have."""
+        return {"rows": n}
 
     def chance(self, n: int, criteria: Sequence[Criterion], datasets: int | None) -> tuple[float, float]:
         """That one study meets every goal, with its standard error, which is 0 if it is exact."""

@@ -36,6 +36,10 @@ class FittedSample(Sample):
         kept = {name: getattr(self.fits, name) for name in ("engine", "ess", "pareto_k", "r_hat", "divergences")}
         return kept | {"passed": self.fits.ok, "variance_mcse": np.sqrt(self.fits.noise)}
 
+    @property
+    def progress(self) -> np.ndarray:
+        return self.fits.progress.astype(float)
+
     def ranks(self) -> np.ndarray:
         return self.fits.rank
 

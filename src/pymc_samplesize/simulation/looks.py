@@ -12,16 +12,19 @@ from pymc_samplesize.criteria import Criterion
 from pymc_samplesize.data.arms import RowSource, Trials
 from pymc_samplesize.data.attrition import Leaving
 from pymc_samplesize.data.batch import Batch, joined, of_rows
+from pymc_samplesize.data.follow_up import Followed
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.parameters import Values
+from pymc_samplesize.simulation.calendar import AtDate, refuse_other_outcomes
 from pymc_samplesize.simulation.datasets.compression import MOST_ROWS, CompressingSimulator, forms
 from pymc_samplesize.simulation.datasets.draw import Compression, simulate
 from pymc_samplesize.simulation.fitted import FittedSample
-from pymc_samplesize.simulation.setup import Setup
+from pymc_samplesize.simulation.setup import DataMaker, Setup
 from pymc_samplesize.simulation.studies import plain_results
+from pymc_samplesize.sizes import Looks
 
 MOST_LOOKS = 50
 # The sum of two of these, with the same parameters, is another.
@@ -29,18 +32,23 @@ _ADDITIVE = ("binomial", "multinomial", "poisson")
 
 
 def at_each_look(
-    setup: Setup, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion]
+    setup: Setup, looks: Looks, datasets: int | None, criteria: Sequence[Sequence[Criterion]]
 ) -> list[FittedSample]:
-    """Every look uses the last one's model, in which groups yet to come have no rows. So it is compiled once."""
-    if len(sizes) == 1:
-        return [plain_results(setup, sizes[0], datasets, criteria)]
-    if len(sizes) > MOST_LOOKS:
-        raise ValueError(f"A simulated design can have at most {MOST_LOOKS} looks, not {len(sizes):,}.")
-    steps, found = _steps(setup, sizes), []
-    for look in range(len(sizes)):
-        found.append(
-            plain_results(setup.varied(simulator=_SoFar(setup, sizes, look, steps)), sizes[-1], datasets, criteria)
-        )
+    """Each look has its own ``criteria``. All use the last one's model, in which groups yet to come have no rows."""
+    if looks.by == "rows" and looks.at == (looks.n,):
+        return [plain_results(setup, looks.n, datasets, criteria[0])]
+    if len(looks.at) > MOST_LOOKS:
+        raise ValueError(f"A simulated design can have at most {MOST_LOOKS} looks, not {len(looks.at):,}.")
+    if setup.growth.first.duration is None:
+        sizes = list(map(int, looks.at))
+        steps = _steps(setup, sizes)
+        makers: list[DataMaker] = [_SoFar(setup, sizes, look, steps) for look in range(len(sizes))]
+    else:
+        refuse_other_outcomes(setup.growth.at(looks.n))
+        makers = [AtDate(looks.by, at) for at in looks.at]
+    found = []
+    for maker, goals in zip(makers, criteria, strict=True):
+        found.append(plain_results(setup.varied(simulator=maker), looks.n, datasets, goals))
         datasets = len(found[0])
     return found
 
@@ -136,6 +144,7 @@ def _steps_of_term(setup: Setup, looks: list[SizedTerm]) -> list[SizedTerm]:
         if end <= start:
             steps.append(nothing)
             continue
+        assert not isinstance(last.source, Followed)
         if in_order and not isinstance(last.source, RowGenerator):
             source: RowSource = last.source.taken(np.arange(start, end))
         else:

@@ -21,7 +21,7 @@ from pymc_samplesize.simulation.datasets.compression import forms
 from pymc_samplesize.simulation.datasets.draw import Compression
 from pymc_samplesize.simulation.execution.checkpoint import Checkpoint
 from pymc_samplesize.simulation.execution.workers import RemoteExecutor
-from pymc_samplesize.simulation.streams import Stream
+from pymc_samplesize.simulation.streams import Stream, other_entropy
 from pymc_samplesize.sizes import Ray
 
 # Makes data sets in place of the model's own likelihood.
@@ -96,10 +96,18 @@ class Setup:
         growth = self.growth.along(ray) if ray else self.growth
         other = Setup(growth.literal() if fidelity else growth, specs, simulator or self.simulator, self.shared)
         other.token = self.token, token(truth), token(simulator), ray, fidelity
-        other.fidelity = max(fidelity, self.fidelity)
+        other.fidelity, other.entropy = max(fidelity, self.fidelity), self.entropy
         other.recipe = self.recipe and (lambda: (Setup.varied, (self, truth, simulator, ray, fidelity)))
         if truth is None:
             other._priors, other.suggested = self._priors, self.suggested
+        return other
+
+    def reseeded(self) -> "Setup":
+        """The same design, with other studies."""
+        other = Setup(self.growth, self.prior_specs, self.simulator, self.shared)
+        other.fidelity, other._priors = self.fidelity, self._priors
+        other.entropy, other.token = other_entropy(self.entropy), (self.token, "reseeded")
+        other.recipe = self.recipe and (lambda: (Setup.reseeded, (self,)))
         return other
 
     def rng(self, stream: Stream, *key: int) -> np.random.Generator:

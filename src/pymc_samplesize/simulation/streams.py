@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+import numpy as np
+
 # A new stream goes last, as a stream's position keys its numbers.
 Stream = IntEnum(
     "Stream",
@@ -9,3 +11,7 @@ Stream = IntEnum(
     "LIMIT_BOX LIMIT_CONSTRAINTS IDENTIFIED STEADY LIMIT_TAILS COVERAGE KL_SIZES STUDY TARGETS WITNESS",
     start=0,
 )
+
+
+def other_entropy(entropy: int) -> int:
+    return int(np.random.default_rng([entropy, len(Stream)]).integers(2**62))

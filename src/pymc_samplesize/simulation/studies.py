@@ -201,7 +201,7 @@ class Studies:
 
     def confirm(self, n: int, criterion: Criterion, datasets: int, tolerance: float, wanted_error: float) -> Bias:
         """The bias of all shortcuts, from among the first ``datasets``. One beyond the ``tolerance`` is dropped."""
-        work, sample, auditor = self.work(n), self.run(n, datasets), self.engine(n).auditor
+        work, sample, auditor = self.work(n), self.run(n, datasets), self.engine(n).auditor_for(criterion.is_joint)
         progress.update(f"confirming the fits at n = {n:,}")
         key = n, work.method, criterion, datasets, wanted_error
         of_engine = self._recalled(("engine", *key), lambda: witness.engine_bias(work, sample, criterion, wanted_error))

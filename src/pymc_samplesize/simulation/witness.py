@@ -94,10 +94,12 @@ def engine_bias(work: Work, sample: FittedSample, criterion: Criterion, wanted_e
     element = int(criterion.shortfall(law).argmax())
     first = law.values[:, element]
     influence = _influence(criterion, first, sample.weights)
-    if engine.auditor is None or not influence.sum() > 0:
+    auditor = engine.auditor_for(criterion.is_joint)
+    if auditor is None or not influence.sum() > 0:
         return Bias()
-    work = replace(work, wanted=work.wanted._replace(depth=reach_for([criterion]), focus=(element,)))
-    methods, cumulative = [engine.auditor, *[work.method] * engine.audit_repeats], np.cumsum(np.abs(influence))
+    if not criterion.is_joint:
+        work = replace(work, wanted=work.wanted._replace(depth=reach_for([criterion]), focus=(element,)))
+    methods, cumulative = [auditor, *[work.method] * engine.audit_repeats], np.cumsum(np.abs(influence))
     scale, gaps = _elasticity(criterion) * cumulative[-1] / influence.sum(), np.zeros(0)
     while len(gaps) < engine.budget.audited:
         count, offset = max(_ROUND, len(gaps)), work.setup.rng(Stream.WITNESS, len(gaps)).random()

@@ -12,7 +12,6 @@ from pymc_samplesize.results import labelled
 from pymc_samplesize.results.characteristics import error_rates
 from pymc_samplesize.search.solver import Request, Solution
 from pymc_samplesize.sizes import Costing
-from pymc_samplesize.wording import versions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,7 +50,7 @@ class ExactSolution(Solution):
             "target": family.target,
             "binding_target": family.target,
             "sizes": self.point,
-            "growth": "every observation is a new, independent one",
+            "growth": self.solver.growth,
             "success_probability": self.solver.chance(self.n, self._criteria, None)[0],
             "success_se": 0.0,
             "error_rates": self._error_rates(),
@@ -78,7 +77,7 @@ class ExactSolution(Solution):
             case "kl_sizes":
                 return checks.kl_sizes(solver.family, criterion)
             case "description":
-                return self._description()
+                return solver.description()
             case "simulations":
                 return labelled.simulation_tree(n, solver.samples([n], _PLAN_DATASETS)[0], solver, criterion)
             case "curve":
@@ -87,13 +86,6 @@ class ExactSolution(Solution):
 
     def study(self, index: int) -> "xr.DataTree":
         return self.solver.study(self.n, index)
-
-    def _description(self) -> dict[str, Any]:
-        family = self.solver.family
-        stated = "\n".join(f"{name} ~ {prior}" for name, prior in family.stated.items())
-        after = "\n(These priors hold the pilot's data.)" if self.solver.after_pilot else ""
-        model = f"{family.in_words(self.solver.observed)}{after}"
-        return {"model": model, "design_prior": stated, "priors_agree": not stated, "versions": versions()}
 
     def _curve(self, criterion: Criterion, n: int) -> "xr.Dataset":
         is_slow = self.solver.family.has_squares and isinstance(self.solver.law(criterion, n), OutcomeLaw)

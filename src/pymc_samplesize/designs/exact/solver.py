@@ -25,8 +25,8 @@ from pymc_samplesize.laws.sample import ExactSample
 from pymc_samplesize.posteriors.prior import ExactPrior, TargetPrior
 from pymc_samplesize.results import labelled
 from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
-from pymc_samplesize.simulation.streams import Stream
-from pymc_samplesize.wording import listed
+from pymc_samplesize.simulation.streams import Stream, other_entropy
+from pymc_samplesize.wording import listed, versions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -83,6 +83,29 @@ class ExactSolver(Solver):
 
     def solve(self, request: Request) -> Solution:
         return ExactSolution(self, request.ready_for(self))
+
+    def reseeded(self) -> Self:
+        other = copy.copy(self)
+        other.entropy = other_entropy(self.entropy)
+        return other
+
+    def with_target_at(self, element: int, value: float) -> Self:
+        return self.given({self.family.target: value})
+
+    def description(self) -> dict[str, Any]:
+        family = self.family
+        stated = [
+            f"{name} {'is fixed at' if x.fixed else '~'} {f'{x.typical:.4g}' if x.fixed else x}"
+            for name, x in family.stated.items()
+        ]
+        after = "\n(These priors hold the pilot's data.)" if self.after_pilot else ""
+        return {
+            "model": f"{family.in_words(self.observed)}{after}",
+            "design_prior": "\n".join(stated),
+            "priors_agree": not stated,
+            "is_fixed": all(prior.fixed for prior in family.design.values()),
+            "versions": versions(),
+        }
 
     def prior(self) -> TargetPrior:
         others = [name for name in self._first.analysis if name != self._first.target]

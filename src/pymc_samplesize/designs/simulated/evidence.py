@@ -87,6 +87,12 @@ def diagnostics(studies: Studies, n: int, results: FittedSample) -> dict[str, An
     return {name: x for name, x in found.items() if not (isinstance(x, float) and math.isnan(x))}
 
 
+def verdict(found: dict[str, Any]) -> str:
+    """A check that fails moves the search to a stronger engine, or ends it, so a finished plan has passed them all."""
+    outcome = "passed" if "bias" in found else "not finished"
+    return f"{outcome}, on {found['datasets']:,} simulated studies; details are in plan.diagnostics"
+
+
 def in_words(found: dict[str, Any]) -> str:
     words = [
         f"{found['datasets']:,} studies were fitted near the answer, at n = {found['fitted_n']:,}, and none was dropped"
@@ -100,12 +106,6 @@ def in_words(found: dict[str, Any]) -> str:
         words.append(f"{found['doubtful_fits']} failed every engine's checks, too few to move n")
     if found["thinned"]:
         words.append("a weighted sample of rows stood for each large study")
-    if "min_ess" in found:
-        words.append(f"smallest ESS {found['min_ess']:.0f}, which is ample when fits are averaged")
-    if "max_pareto_k" in found:
-        words.append(f"largest Pareto k {found['max_pareto_k']:.2f}")
-    if "max_r_hat" in found:
-        words.append(f"largest R-hat {found['max_r_hat']:.2f}, {found['divergences']:,} divergences in all")
     words.append(f"noise of {found['fit_noise']:.1%} in each fit was taken out")
     routes = {
         "refitted": "were refitted by a stronger engine",

@@ -18,8 +18,6 @@ from pymc_samplesize.results.characteristics import error_rates
 from pymc_samplesize.search.costed import CostedSearch
 from pymc_samplesize.search.planner import SearchResult
 from pymc_samplesize.search.solver import Request, Solution
-from pymc_samplesize.simulation.datasets.draw import expected_events
-from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.sizes import Costing, renamed, round_up
 
 if TYPE_CHECKING:
@@ -96,10 +94,7 @@ class SimulatedSolution(Solution):
             model = setup.growth.at(self.n)
             probability, error = evidence.success(root, self._request.criteria, self.n, self._near.studies.truths.group)
             diagnostics = evidence.diagnostics(binding.studies, binding.root.anchor, binding.root.results)
-            events, enrolment = {}, model.enrolment
-            if any(sized.term.censored for sized in model.terms) and not setup.simulator:
-                rng = setup.rng(Stream.EVENTS)
-                events = expected_events(model, setup.prior(model).draw(4000, rng), rng)
+            events, enrolment = self.solver.expected_events(self.n), model.enrolment
             worst = int(self.criterion.shortfall(root.results.law(self.criterion)).argmax())
             loses = any(kept < 1 for _, kept in enrolment.values())
             return {
@@ -108,23 +103,20 @@ class SimulatedSolution(Solution):
                 "sizes": dict(model.sizes),
                 "allocation": dict(model.groups),
                 "growth": setup.growth.in_words,
-                "arms": {
-                    name: x
-                    for name, (x, _) in enrolment.items()
-                    if len(enrolment) > 1 and name not in model.sizes and name not in setup.growth.followers
-                },
+                "arms": self.solver.arms(self.n),
                 "completers": {
                     name: count * kept
                     for name, (count, kept) in enrolment.items()
                     if loses and name not in setup.growth.followers
                 },
                 "expected_events": events,
+                "duration": model.duration,
                 "success_probability": probability,
                 "success_se": error,
                 "error_rates": error_rates(self._request.criteria, root.results),
                 "engine": diagnostics["engine"],
-                "diagnostics": diagnostics,
-                "checks": evidence.in_words(diagnostics),
+                "diagnostics": diagnostics | {"details": evidence.in_words(diagnostics)},
+                "checks": evidence.verdict(diagnostics),
                 "notes": [*setup.growth.notes, *self.solver.planner.notes(binding)],
             }
 
@@ -141,7 +133,7 @@ class SimulatedSolution(Solution):
                 case "kl_sizes":
                     return checks.kl_sizes(solver.setup, criterion)
                 case "description":
-                    return solver.describe()
+                    return solver.description()
                 case "simulations":
                     return labelled.simulation_tree(root.anchor, root.results, solver, criterion)
                 case "curve":

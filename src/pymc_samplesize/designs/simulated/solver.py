@@ -14,15 +14,17 @@ from pymc_samplesize.designs.simulated import single
 from pymc_samplesize.designs.simulated.chosen import chosen
 from pymc_samplesize.designs.simulated.solution import SimulatedSolution
 from pymc_samplesize.engines.contained import contained
-from pymc_samplesize.errors import ModelError, NoLimit
+from pymc_samplesize.errors import ModelError, NoLimit, NoNull
 from pymc_samplesize.fisher.limit import SimulatedLimit
 from pymc_samplesize.fisher.regularity import STILL_PLANS
 from pymc_samplesize.laws.limit import Limit
+from pymc_samplesize.model.read.inverse import Inverse
+from pymc_samplesize.model.read.stated import OneElement
 from pymc_samplesize.model.read.target_prior import ModelPrior
 from pymc_samplesize.search.moments import variance_moments
 from pymc_samplesize.search.planner import Planner
 from pymc_samplesize.search.solver import RealData, Request, Solution, Solver
-from pymc_samplesize.simulation.datasets.draw import Compression, simulate
+from pymc_samplesize.simulation.datasets.draw import Compression, expected_events, simulate
 from pymc_samplesize.simulation.datasets.subsamples import Subsamples
 from pymc_samplesize.simulation.execution.block import Overflow
 from pymc_samplesize.simulation.fitted import FittedSample
@@ -32,6 +34,7 @@ from pymc_samplesize.simulation.setup import Setup
 from pymc_samplesize.simulation.streams import Stream
 from pymc_samplesize.simulation.studies import Studies
 from pymc_samplesize.simulation.truths.strata import Plain
+from pymc_samplesize.sizes import Looks
 from pymc_samplesize.wording import listed
 
 
@@ -46,6 +49,9 @@ class SimulatedSolver(Solver):
             scalars=[name for name, shape in parameters.shapes.items() if np.prod(shape) == 1],
             entropy=setup.entropy,
             priors_agree=setup.priors_agree,
+            has_accrual=setup.growth.first.duration is not None,
+            is_censored=any(sized.grows and sized.term.is_cut_off for sized in setup.growth.first.terms),
+            growth=setup.growth.in_words,
             dims=parameters.dims,
             coords=parameters.coords,
         )
@@ -104,6 +110,38 @@ class SimulatedSolver(Solver):
             request = request.ready_for(self)
             return chosen(self, request) if request.candidates else SimulatedSolution(self, request)
 
+    def reseeded(self) -> Self:
+        return self.using(self.setup.reseeded())
+
+    def with_target_at(self, element: int, value: float) -> Self:
+        functions, label = self.setup.growth.first.functions, self.labels[element]
+        with self.working():
+            if (inverse := Inverse.of(functions.parameters, functions.target.element(element))) is None:
+                raise NoNull(f"many sets of true values give {label} = {value:g}")
+            return self.given(OneElement(inverse.name, inverse.element, inverse.own_value(label, value)))
+
+    def description(self) -> dict[str, Any]:
+        with self.working():
+            return self.describe()
+
+    def planned_end(self, n: int) -> dict[str, float]:
+        with self.working():
+            if (duration := self.setup.growth.at(n).duration) is None:
+                return {"rows": n}
+            return {"rows": n, "events": sum(self.expected_events(n).values()), "time": duration}
+
+    def arms(self, n: int) -> dict[str, int]:
+        with self.working():
+            model = self.setup.growth.at(n)
+        others = {*model.sizes, *self.setup.growth.followers}
+        return {name: x for name, (x, _) in model.enrolment.items() if len(model.enrolment) > 1 and name not in others}
+
+    def expected_events(self, n: int) -> dict[str, float]:
+        model, rng = self.setup.growth.at(n), self.setup.rng(Stream.EVENTS)
+        if self.setup.simulator or not any(sized.term.censored for sized in model.terms):
+            return {}
+        return expected_events(model, self.setup.prior(model).draw(4000, rng), rng)
+
     def prior(self) -> ModelPrior:
         return self._prior
 
@@ -135,11 +173,16 @@ class SimulatedSolver(Solver):
     def samples(
         self, sizes: Sequence[int], datasets: int | None, criteria: Sequence[Criterion] = ()
     ) -> list[FittedSample]:
+        return self.at_looks(Looks.of_sizes(sizes), datasets, [criteria] * len(sizes))
+
+    def at_looks(
+        self, looks: Looks, datasets: int | None, criteria: Sequence[Sequence[Criterion]]
+    ) -> list[FittedSample]:
         with self.working():
-            criteria = self.about(criteria)
-            for each in criteria:
+            criteria = list(map(self.about, criteria))
+            for each in criteria[-1]:
                 self.planner.refuse_discrete(each)
-            return at_each_look(self.setup, sizes, datasets, criteria)
+            return at_each_look(self.setup, looks, datasets, criteria)
 
     def study(self, n: int, index: int) -> xr.DataTree:
         with self.working():

@@ -52,6 +52,12 @@ class ImportanceEngine(Engine):
     mode_checks, starts = 24, 9
     stages: Sequence[Stage]
 
+    @classmethod
+    def auditor_for(cls, is_joint: bool) -> str | None:
+        if not is_joint:
+            return cls.auditor
+        return "thorough" if cls.is_light or cls.auditor == "thorough" else None
+
     @property
     def sampler(self) -> ImportanceSampler:
         return ImportanceSampler(self.model.need_density(), self.target, self.stages)

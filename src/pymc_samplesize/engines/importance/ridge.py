@@ -18,6 +18,7 @@ from pymc_samplesize.engines.fits import SUMMARIES, FitJob, Fits
 from pymc_samplesize.engines.importance.points import heavy_tailed, normalised, standard_points
 from pymc_samplesize.engines.importance.sampler import NAME, in_halves, jackknifed, moments
 from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes
+from pymc_samplesize.posteriors.expectations import MarginalExpectation, columns_of_each
 
 # How far apart knots should be, in Normal scores.
 _SPACING = 1.2
@@ -122,6 +123,10 @@ class RidgeSampler:
                 progress.tick()
                 own = self._along(job.take(at), gaussians[at], element, knots)
                 whole.ok &= own.ok
+                # Joint expectations must all come from the same points.
+                for each, columns in columns_of_each(job.expectations).items():
+                    if not isinstance(each, MarginalExpectation):
+                        own.expectations[:, :, columns] = whole.expectations[:, :, columns]
                 for name in SUMMARIES:
                     getattr(whole, name)[:, element] = getattr(own, name)[:, element]
             fits[at] = whole

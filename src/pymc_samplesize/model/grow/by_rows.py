@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,17 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_samplesize.data.arms import Dropout, arm_labels
 from pymc_samplesize.data.candidates import refuse_many_rows
+from pymc_samplesize.data.follow_up import Followed
 from pymc_samplesize.data.generator import RowGenerator
 from pymc_samplesize.data.table import RowTable
 from pymc_samplesize.errors import ModelError, Obstacle, SizeRefused
 from pymc_samplesize.model.graph.tools import among, is_array
-from pymc_samplesize.model.grow.censoring import Censoring
+from pymc_samplesize.model.grow.censoring import Censoring, follow_up_bounds, refuse_other_than_times
 from pymc_samplesize.model.grow.covariates import ColumnMap, first_that_works, given_data
 from pymc_samplesize.model.grow.growers import Counts, Held, Rows
 from pymc_samplesize.model.grow.naming import are_same_people, labels_of_codes, labels_of_counts
 from pymc_samplesize.model.grow.options import GrowthOptions, loss_in_words, roles_in_words
-from pymc_samplesize.model.grow.sized import SizedModel
+from pymc_samplesize.model.grow.sized import SizedModel, SizedTerm
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.observed import (
@@ -76,7 +78,9 @@ class TemplateGrowth:
         self.notes: list[str] = []
         self._censoring = None if censoring is None else Censoring(frozen, censoring)
         bounds = self._censoring.bounds if self._censoring else {}
-        observed, self.sources = read_observed(frozen, bounds)
+        self._accrual = options.accrual
+        self._follow_up = follow_up_bounds(frozen) if options.accrual else {}
+        observed, self.sources = read_observed(frozen, bounds | self._follow_up)
         self._table: dict[str, np.ndarray] = {}
         first = 0
         if callable(covariates):
@@ -109,7 +113,9 @@ class TemplateGrowth:
         # After a pilot, what does not grow has been observed already, and is part of the prior.
         refuse_unexplained([name for name in held if name in self._fixed or not after_pilot], self._fixed)
         self._growers = [x for x in self._growers if x in growing or set(x.term.names) & set(self._fixed)]
-        self.is_steady = not (callable(covariates) or self._drawn_bounds)
+        # At a given rate of entry, a larger study also follows its subjects for longer.
+        lengthens = options.accrual is not None and options.accrual.duration is None
+        self.is_steady = not (callable(covariates) or self._drawn_bounds or lengthens)
         self.in_words = "; ".join([self._in_words(growing), *loss_in_words(options.dropout)])
         self._size = sum(growing[0].axes.values())
         self._ray: Ray | None = None
@@ -126,7 +132,22 @@ class TemplateGrowth:
             scales = {name: scales[leader] for name, leader in self.followers.items()} | scales
         sized = [grower.at(scales) for grower in self._growers]
         sizes = {name: size for _, each in sized for name, size in each.items()}
-        return SizedModel(n, self.functions, [term for term, _ in sized], sizes)
+        return SizedModel(n, self.functions, self._followed([term for term, _ in sized]), sizes)
+
+    def _followed(self, terms: list[SizedTerm]) -> list[SizedTerm]:
+        """With ``accrual``, each subject's censoring bound is their own follow-up."""
+        if self._accrual is None:
+            return terms
+        bounds = self._follow_up.values()
+        columns = {x: i for x in terms for i, (origin, _) in enumerate(x.term.origins) if origin in bounds and x.grows}
+        if len(columns) < len(bounds):
+            raise ModelError("accrual needs every censored variable to grow by rows. Name past ones in collected=.")
+        repeats = [x.term for x in self._growers if set(getattr(x, "axes", ())) & set(self.followers)]
+        subjects = sum(x.rows for x in columns if x.term not in repeats)
+        return [
+            replace(x, source=Followed(x.source, columns[x], self._accrual, subjects)) if x in columns else x
+            for x in terms
+        ]
 
     def _followers(self, growing: Sequence[Rows | Counts]) -> Mapping[str, str]:
         found: dict[str, str] = {}
@@ -153,6 +174,8 @@ class TemplateGrowth:
             return f"the {len(next(iter(self._table.values()))):,} rows of covariates are reused"
 
         words = list(dict.fromkeys(map(rows_of, growing)))
+        if self._accrual:
+            words.append(str(self._accrual))
         if self._drawn_bounds:
             words.append("each study has its own censoring bounds")
         if linked_names := [listed(x.term.visible) for x in growing if len(x.term.visible) > 1]:
@@ -190,7 +213,7 @@ class TemplateGrowth:
         trials = trials_of(first, asked_for=grow == "trials")
         if set(self._fixed) & {each.name for each in group} and not isinstance(grow, list | tuple):
             return Held(whole_term(self._parameters, group))
-        if not self._censoring:
+        if not (self._censoring or self._accrual):
             for each in group:
                 refuse_bounds_from_outcomes(each)
         if isinstance(grow, str) and (name := resolve_name(grow, list(self.frozen.data))):
@@ -261,10 +284,12 @@ class TemplateGrowth:
     def _by_rows(self, group: list[Observed]) -> Rows:
         known = [constant for constant, source in self.sources.items() if among(self._given, [source])]
         try:
-            term = row_term(self._parameters, group, known)
+            term = row_term(self._parameters, group, [*known, *self._follow_up.values()])
         except RowsNotSeparable as error:
             raise RowsNotSeparable(f"{error} {FUNCTION_FORM}") from error
         refuse_lagged_outcome(term, FUNCTION_FORM)
+        if self._accrual and term.censored:
+            refuse_other_than_times(term)
         source = self._source(term, known)
         return Rows(term, source, self._named_rows(term), self._labels)
 

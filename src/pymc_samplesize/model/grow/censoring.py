@@ -15,6 +15,7 @@ from pymc_samplesize.model.graph.to_numpy import Formula
 from pymc_samplesize.model.grow.covariates import first_that_works
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.model.read.outcome import Observed
+from pymc_samplesize.model.read.terms import LikelihoodTerm
 
 _SIDES = {"lower": -np.inf, "upper": np.inf}
 
@@ -85,3 +86,37 @@ def within_bounds(observed: Observed, bounds: Mapping[str, Variable]) -> Observe
         return observed
     low, high = (bounds[side].data if side in bounds else end for side, end in _SIDES.items())
     return replace(observed, values=observed.values.clip(low, high).astype(observed.values.dtype))
+
+
+def follow_up_bounds(frozen: FrozenModel) -> dict[str, Variable]:
+    """Placeholders for the upper bound of each censored variable, in the form that ``read_observed`` takes."""
+    bounds = {}
+    for rv in frozen.observed:
+        if isinstance(frozen.copy([rv])[0].owner.op, CensoredRV):
+            times = frozen.observed_values(rv)
+            if times.ndim != 1 or times.dtype.kind != "f" or (times < 0).any():
+                raise not_times(rv.name)
+            bounds[f"upper of {rv.name}"] = pt.constant(np.full(times.shape, times.max() + 1.0), name="follow-up")
+    if not bounds:
+        raise ModelError(
+            "accrual needs times to an event, and the model has no observed pm.Censored variable. Write them as "
+            'pm.Censored("time", pm.Exponential.dist(hazard), lower=None, upper=24, observed=...), with any bound.'
+        )
+    return bounds
+
+
+def not_times(name: str) -> ModelError:
+    return ModelError(
+        f"accrual needs '{name}' to hold one continuous time for each subject, which cannot be negative. If it holds "
+        "log times, model the times themselves, as with pm.LogNormal."
+    )
+
+
+def refuse_other_than_times(term: LikelihoodTerm) -> None:
+    columns = [np.resize(x, (term.tile, *x.shape[1:]))[None] for x in term.columns]
+    theta = {name: x[-1:] for name, x in term.parameters.probes.items()}
+    if (
+        len(term.outcomes) > 1
+        or np.isfinite(term.log_likelihood(theta, columns, [np.full((1, term.tile), -0.5)])).any()
+    ):
+        raise not_times(term.names[0])

@@ -48,7 +48,10 @@ def growth_of(
     live: Mapping[str, Any] | None = None,
 ) -> tuple[Growth, dict[str, np.ndarray]]:
     """Also gives any of a pilot's observed values that must be put back into each simulated study."""
-    grow, rows = options.grow, {"covariates": options.covariates, "censoring": options.censoring}
+    grow, rows = (
+        options.grow,
+        {"covariates": options.covariates, "censoring": options.censoring, "accrual": options.accrual},
+    )
     if not isinstance(model, pm.Model):
         _refuse_options(rows | {"grow": grow}, "A function of n builds each study itself, so put it there")
         _refuse_attrition(options)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pymc_samplesize.accrual import Accrual
 from pymc_samplesize.attrition import Attrition, rates_in_words
 from pymc_samplesize.model.read.frozen import FrozenModel
 from pymc_samplesize.wording import listed
@@ -27,10 +28,11 @@ class GrowthOptions:
     after_pilot: bool = False
     stated: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
+    accrual: Accrual | None = None
 
     @property
     def are_defaults(self) -> bool:
-        given = self.grow, self.covariates, self.censoring, self.arms, self.dropout
+        given = self.grow, self.covariates, self.censoring, self.arms, self.dropout, self.accrual
         return all(x is None for x in given) and not self.collected and not self.fixed
 
 

@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pymc_samplesize.data.arms import Arms, RowSource, Trials
+from pymc_samplesize.data.arms import Arms, RowSource, Trials, in_arms_only
 from pymc_samplesize.data.attrition import Leaving
+from pymc_samplesize.data.follow_up import Followed
 from pymc_samplesize.model.read.functions import ModelFunctions
 from pymc_samplesize.model.read.terms import LikelihoodTerm
 from pymc_samplesize.sizes import Ray
@@ -39,12 +40,19 @@ class SizedModel:
         """The number enrolled and the chance of completing, for each arm that is known by name."""
         if leaving := [sized.source for sized in self.terms if isinstance(sized.source, Leaving)]:
             return dict(leaving[0].enrolment)
+        sources = [(in_arms_only(sized.source), sized.rows) for sized in self.terms]
         return {
-            name: (count, sized.source.kept[name])
-            for sized in self.terms
-            if isinstance(sized.source, Arms | Trials)
-            for name, count in sized.source.enrolled(sized.rows).items()
+            name: (count, source.kept[name])
+            for source, rows in sources
+            if isinstance(source, Arms | Trials)
+            for name, count in source.enrolled(rows).items()
         }
+
+    @property
+    def duration(self) -> float | None:
+        """Of the whole study, where subjects enter over time."""
+        followed = [sized.source for sized in self.terms if isinstance(sized.source, Followed)]
+        return followed[0].accrual.end(followed[0].subjects) if followed else None
 
 
 class Growth(Protocol):

@@ -18,6 +18,7 @@ from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name, stable_
 from pymc_samplesize.model.read.parameters import Parameters, Values
 from pymc_samplesize.model.read.plausible import plausible_values, wide_priors
 from pymc_samplesize.model.read.stated import (
+    OneElement,
     Source,
     from_entry,
     from_posterior,
@@ -133,7 +134,8 @@ class DesignPrior:
     def _given(self, size: int, rng: np.random.Generator, fixed: Values | None = None) -> Values:
         given: Values = {}
         for source, stream in zip(self._sources, rng.spawn(len(self._sources)), strict=True):
-            given |= source(size, stream, fixed) if isinstance(source, _FromModel) else source(size, stream)
+            drawn = source(size, stream, fixed) if isinstance(source, _FromModel) else source(size, stream)
+            given |= {name: np.where(np.isnan(x), given[name], x) if name in given else x for name, x in drawn.items()}
         return given
 
     def _from_model(self, name: str, size: int, theta: Values, rng: np.random.Generator) -> np.ndarray:
@@ -241,6 +243,8 @@ class DesignPrior:
         if isinstance(spec, pm.Model):
             self._inner.append(_FromModel(self.parameters, spec, self._stated))
             return [self._inner[-1]]
+        if isinstance(spec, OneElement):
+            return [spec.source(self.parameters)]
         if isinstance(spec, Mapping):
             return [from_entry(self.parameters, name, value) for name, value in spec.items()]
         raise TypeError(

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import brentq
 
+from pymc_samplesize.errors import OutsideSupport
 from pymc_samplesize.model.read.parameters import Parameters
 
 _GRID = np.sinh(np.linspace(-30, 30, 601))
@@ -59,6 +60,12 @@ class Inverse:
     def own_values(self, values: np.ndarray) -> np.ndarray:
         """The element, on its own scale."""
         return self.parameters.to_theta(self.z_at(values))[self.name].reshape(len(values), -1)[:, self.element]
+
+    def own_value(self, label: str, value: float) -> float:
+        """That of the element, where the quantity with this label has this value."""
+        if (z := self.solve(value)) is None:
+            raise OutsideSupport(f"{label} cannot be {value:g} under the model's prior, or that is on its edge.")
+        return float(self.own_values(np.array([z]))[0])
 
     def solve(self, value: float) -> float | None:
         """The coordinate that gives this value, or None unless the quantity takes values on both sides of it."""

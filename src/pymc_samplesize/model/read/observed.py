@@ -36,7 +36,8 @@ def read_observed(
 ) -> tuple[list[Observed], dict[Variable, Variable]]:
     """Return the observed variables, and the expression behind each constant in their graphs.
 
-    ``bounds`` replaces the "lower" or "upper" bound of the censored variable. With ``as_written``, for real data,
+    ``bounds`` replaces the "lower" or "upper" bound of the censored variable, or as "upper of y", that of y.
+    With ``as_written``, for real data,
     outcomes that also serve as covariates are left as they are.
     """
     values = {rv: frozen.observed_values(rv) for rv in frozen.observed}
@@ -60,7 +61,8 @@ def read_observed(
             ) from error
         if bounds and isinstance(graph.owner.op, CensoredRV):
             dist, lower, upper = graph.owner.inputs
-            graph = graph.owner.op.rv_op(dist, bounds.get("lower", lower), bounds.get("upper", upper), size=y.shape)
+            upper = bounds.get(f"upper of {rv.name}", bounds.get("upper", upper))
+            graph = graph.owner.op.rv_op(dist, bounds.get("lower", lower), upper, size=y.shape)
         graphs.append(graph)
     graphs, sources = fold(graphs)
     for rv, graph in zip(values, graphs, strict=True):

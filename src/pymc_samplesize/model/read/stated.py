@@ -1,6 +1,7 @@
 """Reads the true values that a user states. Every name that is given is used or refused."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,24 @@ from pymc_samplesize.wording import listed
 
 # Joint draws of some variables, given how many are wanted. NaN marks elements left to the model's prior.
 type Source = Callable[[int, np.random.Generator], Values]
+
+
+@dataclass(frozen=True)
+class OneElement:
+    """A true value for one element of a variable. The others keep what earlier design priors give them."""
+
+    name: str
+    element: int
+    value: float
+
+    @property
+    def token(self) -> Hashable:
+        return self
+
+    def source(self, parameters: Parameters) -> Source:
+        values = np.full(parameters.shapes[self.name], np.nan)
+        values.flat[self.element] = self.value
+        return lambda size, rng: {self.name: np.broadcast_to(values, (size, *values.shape))}
 
 
 def from_entry(parameters: Parameters, key: Any, value: Any) -> Source:

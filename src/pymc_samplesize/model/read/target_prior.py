@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 import pymc as pm
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri, softmax
 from scipy.stats import qmc
 
 from pymc_samplesize import tuning
@@ -15,7 +15,7 @@ from pymc_samplesize.errors import ModelError
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
 from pymc_samplesize.model.read.frozen import stable_density
 from pymc_samplesize.model.read.functions import ModelFunctions
-from pymc_samplesize.model.read.inverse import Inverse, Quantity, coordinates_behind, variable_at
+from pymc_samplesize.model.read.inverse import Inverse, coordinates_behind, variable_at
 from pymc_samplesize.model.read.parameters import Values
 from pymc_samplesize.posteriors.prior import DEEP_SCORES, NormalScores, no_density, no_ratio, shared_parent
 from pymc_samplesize.wording import listed
@@ -30,16 +30,13 @@ class ModelPrior:
     def __init__(self, functions: ModelFunctions, quantile_function: Callable[[str], BatchFormula | None]) -> None:
         self._functions, self._parameters = functions, functions.parameters
         self._quantile_function, self.labels = quantile_function, functions.target.labels
-        self._draws = cache(self._joint_draws)
-
-    def quantity(self, element: int) -> Quantity:
-        return lambda z: self._functions.target(z)[..., element]
+        self._element, self._draws = functions.target.element, cache(self._joint_draws)
 
     def behind(self, elements: Sequence[int]) -> tuple[str, ...]:
         """The variables on which they depend, with all their ancestors. Parents come first."""
         parameters = self._parameters
         found = {
-            variable_at(parameters, at) for i in elements for at in coordinates_behind(parameters, self.quantity(i))
+            variable_at(parameters, at) for i in elements for at in coordinates_behind(parameters, self._element(i))
         }
         for name in reversed(parameters.names):
             found.update(parameters.parents[name] if name in found else ())
@@ -86,7 +83,10 @@ class ModelPrior:
     def scores(self, element: int) -> NormalScores:
         parameters, names = self._parameters, self._proper([element])
         quantiles = self._quantile_function(names[0])
-        if len(names) > 1 or not quantiles or not Inverse.of(parameters, self.quantity(element)):
+        inverse = Inverse.of(parameters, self._element(element)) if len(names) == 1 else None
+        if inverse and not quantiles and not parameters.priors[inverse.name].owner.op.ndim_supp:
+            return self._by_integration(inverse)
+        if not (inverse and quantiles):
             values = self._at(self._draws(names))[:, element]
             return NormalScores.of(np.quantile(values, ndtr(_SCORES), method="hazen"), _SCORES)
         count = len(DEEP_SCORES)
@@ -94,6 +94,21 @@ class ModelPrior:
         theta[names[0]] = quantiles(count, (np.ones(theta[names[0]].T.shape) * ndtr(DEEP_SCORES)).T)[0]
         values = self._at(theta)[:, element]
         return NormalScores.of(values if values[count // 2 + 9] > values[count // 2] else values[::-1], DEEP_SCORES)
+
+    def _by_integration(self, inverse: Inverse) -> NormalScores:
+        """Draws only say where to look, as their quantiles would blur a spike, or the gap between two modes."""
+        parameters = self._parameters
+        drawn = {name: x[:4096] for name, x in self._draws((inverse.name,)).items()}
+        knots = np.quantile(parameters.to_z(drawn)[:, inverse.coordinate], ndtr(_SCORES[4:-4]))
+        reach = (knots[-1] - knots[0]) * np.geomspace(0.05, 2, 8)
+        knots = np.r_[knots[0] - reach[::-1], knots, knots[-1] + reach]
+        z = np.interp(np.arange(64 * len(knots) - 63) / 64, np.arange(len(knots)), knots)
+        heights = parameters.log_prior_terms(inverse.z_at((z[1:] + z[:-1]) / 2))[inverse.name]
+        mass = softmax(np.nan_to_num(heights, nan=-np.inf) + np.log(np.diff(z)))
+        below, above = np.cumsum(mass)[:-1], np.cumsum(mass[::-1])[::-1][1:]
+        scores, values = np.where(below < 0.5, ndtri(below), -ndtri(above)), inverse.quantity(inverse.z_at(z[1:-1]))
+        kept = np.abs(scores) < DEEP_SCORES[-1]
+        return NormalScores.of(values[kept], scores[kept] * np.sign(values[kept][-1] - values[kept][0]))
 
     def correlation(self, elements: Sequence[int]) -> np.ndarray:
         if len(elements) == 1:
@@ -110,9 +125,9 @@ class ModelPrior:
             "joint information gain cannot be found. Choose elements whose priors are independent or jointly Normal."
         )
 
-    def null_density(self, element: int, value: float) -> float:
+    def null_density(self, element: int, value: float) -> tuple[float, float]:
         parameters, label, names = self._parameters, self.labels[element], self._proper([element])
-        inverse = Inverse.of(parameters, self.quantity(element))
+        inverse = Inverse.of(parameters, self._element(element))
         if inverse is None or parameters.priors[inverse.name].owner.op.ndim_supp:
             raise no_ratio(
                 f"{label} is not one free variable with a prior of its own, or a rising or falling function of one",
@@ -127,16 +142,22 @@ class ModelPrior:
         if (z := inverse.solve(value)) is None:
             raise no_density(label, value)
         near = z + 1e-5 * max(abs(z), 1e-3) * np.array([-1, 1])
-        slope = np.diff(self.quantity(element)(inverse.z_at(near))) / np.diff(inverse.own_values(near))
+        slope = np.diff(self._element(element)(inverse.z_at(near))) / np.diff(inverse.own_values(near))
         theta = self._draws(tuple(parents)) if parents else parameters.to_theta(inverse.z_at(near[:1]))
-        own = np.broadcast_to(parameters.to_theta(inverse.z_at(np.array([z])))[name], theta[name].shape)
         logp = stable_density([pm.logp(parameters.priors[name], parameters.theta[name], warn_rvs=False)])
-        found = BatchFormula(list(parameters.theta.values()), logp)(len(own), *parameters.ordered(theta | {name: own}))
-        densities = np.exp(found[0].reshape(len(own), -1)[:, inverse.element]) / np.abs(slope)
+        formula = BatchFormula(list(parameters.theta.values()), logp)
+
+        def densities_at(coordinate: float) -> np.ndarray:
+            own = np.broadcast_to(parameters.to_theta(inverse.z_at(np.array([coordinate])))[name], theta[name].shape)
+            [found] = formula(len(own), *parameters.ordered(theta | {name: own}))
+            return np.exp(found.reshape(len(own), -1)[:, inverse.element]) / np.abs(slope)
+
+        densities = densities_at(z)
         # Under a horseshoe, or any scale that can be 0, a few draws hold much of an infinite mean.
         if not 1e-12 < densities.mean() * self._spread(element) < 1e6 or densities.max() > 2000 * densities.mean():
             raise no_density(label, value)
-        return float(densities.mean())
+        bend = np.log([densities_at(x).mean() / densities.mean() for x in near]).sum()
+        return float(densities.mean()), float(2 * bend / np.ptp(self._element(element)(inverse.z_at(near))))
 
     def _spread(self, element: int) -> float:
         scale = self.scores(element)

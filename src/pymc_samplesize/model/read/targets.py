@@ -77,6 +77,9 @@ class Target:
         flat = z.reshape(-1, z.shape[-1])
         return self._formula(len(flat), flat)[0].reshape(*z.shape[:-1], -1)
 
+    def element(self, position: int) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda z: self(z)[..., position]
+
     @cached_property
     def _formula(self) -> BatchFormula:
         return BatchFormula([self._parameters.z], [self.graph])

@@ -19,7 +19,7 @@ from pymc_samplesize.data.batch import Tiles, by_dataset, flat_tiles
 from pymc_samplesize.errors import ModelError, reraise_if_ours
 from pymc_samplesize.model.graph.resize import resize, value_constants
 from pymc_samplesize.model.graph.to_numpy import BatchFormula
-from pymc_samplesize.model.graph.tools import among, flatten, rebuild, same_graphs, shape_of
+from pymc_samplesize.model.graph.tools import among, flatten, is_array, rebuild, same_graphs, shape_of
 from pymc_samplesize.model.read.frozen import stable_density
 from pymc_samplesize.model.read.outcome import Observed, parents_first
 from pymc_samplesize.model.read.parameters import Parameters, Values
@@ -176,6 +176,12 @@ class LikelihoodTerm:
     @property
     def censored(self) -> bool:
         return isinstance(self.rvs[0].owner.op, CensoredRV)
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether it is censored from above."""
+        upper = self.rvs[0].owner.inputs[-1]
+        return self.censored and not (is_array(upper) and np.isinf(upper.data).all())
 
     def is_event(self, theta: Values, inputs: Sequence[np.ndarray], outcomes: Sequence[np.ndarray]) -> np.ndarray:
         """Which rows of a censored variable lie strictly between their bounds."""

@@ -135,6 +135,8 @@ class Block:
                 tried.is_compressed[:] = values_per_dataset(self.model, form) != values_per_dataset(
                     self.model, Compression()
                 )
+                if simulated.job.data.progress is not None:
+                    tried.progress[:] = simulated.job.data.progress
                 tried.is_approximate[:] = not form.is_exact(self.model)
                 fits[np.searchsorted(positions, simulated.positions)] = (
                     _joined(tried) if simulated.is_thinned else tried
