@@ -105,3 +105,15 @@ def test_censored_looks_must_say_how_subjects_arrive():
     with pytest.raises(pss.ModelError, match="accrual="):
         study.sequential(goal, [100, 200])
     assert study.sequential(goal, [100, 200], by="rows", datasets=16).expected_n == 200
+
+
+def test_a_strict_threshold_means_the_same_on_either_scale():
+    accrual = pss.Accrual(24, follow_up=12)
+    goals = {
+        "hr": pss.Assurance(below=1, posterior_prob=0.9995),
+        "log_hr": pss.Assurance(below=0, posterior_prob=0.9995),
+    }
+    ratio, log = (
+        planned(0.5, 12, accrual, name).operating_characteristics(160, x)["assurance"] for name, x in goals.items()
+    )
+    assert 0.3 < log < 0.7 and ratio == pytest.approx(log.item(), abs=0.005)

@@ -376,7 +376,9 @@ class BaseDesign:
         watched = Monitored(self._given, several(criterion), options, truth)
         schedule, fixed_n = watched.looks(None if n is None else arguments.size("n", n))
         watched.calibrate(schedule)
-        return watched.result(schedule, fixed_n or watched.fixed_size(schedule.n), scenarios, self._counted)
+        if fixed_n is None or alpha:
+            fixed_n = watched.fixed_size(schedule.n)
+        return watched.result(schedule, fixed_n, scenarios, self._counted)
 
     @timed
     def drift(

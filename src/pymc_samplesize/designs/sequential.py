@@ -59,13 +59,13 @@ class Monitored:
         self.by = "rows" if options.looks is None else schedule.measure(self.solver, options.by)
         self.rule = StoppingRule.of(self.solver, criteria, options.futility)
         self.calibration = Calibration.of(options.alpha, options.spending)
+        # The goals of the study of fixed size with which this is compared.
+        self.guides = self.rule.criteria
         if self.calibration and (len(criteria) > 1 or not self.rule.asserting or self.rule.thresholds):
             raise ValueError("alpha sets the thresholds of one Assurance, Best or BayesFactor, so give just that.")
 
-    @property
-    def guides(self) -> tuple[Criterion, ...]:
-        """The goals of the study of fixed size with which this is compared."""
-        return (self.calibration.guide(self.rule.criteria[0]),) if self.calibration else self.rule.criteria
+        if self.calibration:
+            self.guides = (self.calibration.guide(self.guides[0]),)
 
     def null(self, truth: Any) -> Solver:
         if self._options.null is not None:
@@ -87,8 +87,8 @@ class Monitored:
                 raise NoNull(
                     f"alpha needs the true values under the null, but {error}. State them as null={{...}}."
                 ) from None
-            found = self.calibration.thresholds(null, self.rule.criteria[0], looks, self._null_datasets or 0)
-            self.rule = replace(self.rule, thresholds=found)
+            found, alone = self.calibration.thresholds(null, self.rule.criteria[0], looks, self._null_datasets or 0)
+            self.rule, self.guides = replace(self.rule, thresholds=found), (self.guides[0].doubted(alone),)
 
     def looks(self, n: int | None) -> tuple[Looks, int | None]:
         """Also gives the size of the fixed plan, if that had to be found."""
@@ -120,8 +120,10 @@ class Monitored:
         stopped = self.rule.run(self._given(truth), looks, self._options.datasets)
         return characteristics.at_stopping(stopped, self.rule.criteria, looks, self._options.prob)
 
-    def result(self, looks: Looks, fixed_n: int | None, scenarios: Any, unit: str) -> Sequential:
-        stopped = self.rule.run(self.solver, looks, self._options.datasets)
+    def result(
+        self, looks: Looks, fixed_n: int | None, scenarios: Any, unit: str, datasets: int | None = None
+    ) -> Sequential:
+        stopped = self.rule.run(self.solver, looks, datasets or self._options.datasets)
         figures = characteristics.at_stopping(stopped, self.rule.criteria, looks, self._options.prob)
         null_rate: tuple[float | None, float | None] = None, None
         notes, no_null = [], None
@@ -199,7 +201,10 @@ class Monitored:
         found = largest(
             with_looks, lambda n, count: solver.chance(n, self.guides, count), fixed.n, criterion.share, request, step
         )
-        result = self.result(looks_at(found.n), fixed.n, scenarios, unit)
+        looks = looks_at(found.n)
+        result = self.result(
+            looks, self.fixed_size(found.n) if self.calibration else fixed.n, scenarios, unit, found.datasets
+        )
         last = solver.solve(replace(request, criteria=self.rule.at_look(-1), n=found.n))
         solution = Amended(
             last,

@@ -89,3 +89,8 @@ class Posterior(ABC):
 def cornish_fisher(z: Any, skewness: Any, kurtosis: Any) -> np.ndarray:
     """The standardised quantile at the Normal score z, for a law that is nearly Normal."""
     return z + skewness * (z**2 - 1) / 6 + kurtosis * (z**3 - 3 * z) / 24 - skewness**2 * (2 * z**3 - 5 * z) / 36
+
+
+def normal_score(w: Any, skewness: Any, kurtosis: Any) -> np.ndarray:
+    """The inverse of ``cornish_fisher``, to the same order."""
+    return w - skewness * (w**2 - 1) / 6 - kurtosis * (w**3 - 3 * w) / 24 + skewness**2 * (4 * w**3 - 7 * w) / 36

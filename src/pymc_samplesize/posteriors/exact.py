@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pymc_samplesize.posteriors.base import Posterior, cornish_fisher
+from pymc_samplesize.posteriors.base import Posterior, cornish_fisher, normal_score
 from pymc_samplesize.posteriors.expectations import Expectation
 
 # From this shape on, SciPy's incomplete functions grow slow, and a Cornish-Fisher series is right to eight figures.
@@ -100,8 +100,7 @@ class _Skewed(Posterior):
         return self._either(series, exact, probability)
 
     def _score(self, value: Any) -> np.ndarray:
-        w, (skewness, kurtosis) = np.clip((value - self.mean) / self.sd, -40, 40), self._skewness_and_kurtosis
-        return w - skewness * (w**2 - 1) / 6 - kurtosis * (w**3 - 3 * w) / 24 + skewness**2 * (4 * w**3 - 7 * w) / 36
+        return normal_score(np.clip((value - self.mean) / self.sd, -40, 40), *self._skewness_and_kurtosis)
 
     def _shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """The density is equal at both ends. Its log ratio is nearly straight in the log odds of the two tails."""

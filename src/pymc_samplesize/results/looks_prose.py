@@ -160,7 +160,8 @@ def scenario_table(table: "xr.Dataset") -> Table:
             return "none"
         form = _COLUMNS[name][1]
         shown = format(error, ".1%" if "%" in form else ".1g" if error < 1 else ",.0f")
-        return f"{value:{form}} ± {shown}" if error else f"{value:{form}}"
+        is_slight = error < 0.05 if form == ",.0f" else not error
+        return f"{value:{form}}" if is_slight else f"{value:{form}} ±\N{NO-BREAK SPACE}{shown}"
 
     rows = [table.isel(scenario=i) for i in range(table.sizes["scenario"])]
     return ["Scenario", "True values", *(_COLUMNS[x][0] for x in names)], [

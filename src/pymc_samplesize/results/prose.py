@@ -153,7 +153,7 @@ def as_text(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) 
             text, 100, initial_indent=label, subsequent_indent=" " * len(label), break_long_words=False
         )
 
-    width = max(9, *(len(label) for label in facts if len(label) < 20)) + 2
+    width = max(9, *(len(label) for label in facts if len(label) < 12)) + 2
     lines = [headline, *(fill(text, f"  {label + ':':<{width - 1}} ") for label, text in facts.items())]
     for note in notes:
         lines += ["", *(line if line.startswith(" ") else fill(line) for line in note.splitlines())]

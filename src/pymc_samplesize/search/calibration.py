@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ _SMOOTH_STUDIES = 18
 _MOST_SMOOTH_LOOKS = 50
 # With fewer studies beyond a threshold, a count cannot place it.
 _LEAST_COUNTED = 20
+_LEAST_CHECKED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,30 +52,47 @@ class Calibration:
             return criterion
         return criterion.doubted(1 - self.alpha / _sides(criterion))
 
-    def thresholds(self, null: Solver, criterion: Criterion, looks: Looks, datasets: int) -> tuple[float, ...]:
-        """Futility plays no part, so that a study which goes on despite it still keeps its error."""
+    def thresholds(
+        self, null: Solver, criterion: Criterion, looks: Looks, datasets: int
+    ) -> tuple[tuple[float, ...], float]:
+        """For each look, and for a study that has only the last.
+
+        Futility plays no part, so that a study which goes on despite it still keeps its error.
+        """
         if not isinstance(self.spending, str) and len(self.spending) != len(looks.at):
             raise ValueError(f"spending has {len(self.spending)} values, but there are {len(looks.at)} looks.")
         guide = self.guide(criterion)
-        samples = null.reseeded().at_looks(looks, datasets, [[guide]] * len(looks.at))
+        # The fits must be sound about as far into the tail as each look's threshold will lie.
+        rough = self._spent(np.array(looks.at) / looks.at[-1], _sides(guide)).clip(_LEAST_CHECKED)
+        goals = [[replace(self, alpha=x).guide(criterion)] for x in rough.tolist()]
+        samples = null.reseeded().at_looks(looks, datasets, goals)
         events = np.array([sample.progress[:, 1].mean() for sample in samples])
         information = np.array(looks.at) if np.isnan(events).any() else events
         fractions = (information / information[-1]).clip(1e-3)
         with np.errstate(all="ignore"):
             scores = -np.log(np.column_stack([x.law(guide).noiseless.max(axis=1) for x in samples]).clip(1e-300))
-            bars = self._smooth_bars(samples, scores, guide, fractions)
-        if bars is None:
+            many = self._smoothed(samples, scores, guide, fractions)
+        if many is None:
             if self.alpha * len(scores) < _LEAST_COUNTED:
                 raise ValueError(
                     f"alpha={self.alpha:g} needs at least datasets={math.ceil(_LEAST_COUNTED / self.alpha):,}."
                 )
-            bars = self._bars(scores, fractions, _sides(guide))
-        return tuple(criterion.threshold_of(np.exp(-bars.clip(max=8))).tolist())
+            many = scores
+        bars = np.r_[self._bars(many, fractions, _sides(guide)), _exceeded_by(many[:, -1], int(self.alpha * len(many)))]
+        *each, alone = criterion.threshold_of(np.exp(-bars.clip(max=8))).tolist()
+        return tuple(each), alone
 
-    def _smooth_bars(
+    def _spent(self, fractions: np.ndarray, sides: int) -> np.ndarray:
+        """Up to each look. With one threshold for all, that is known only to be at most alpha."""
+        if self.spending == "obrien-fleming":
+            # Lan and DeMets (1983).
+            return 2 * sides * ndtr(ndtri(self.alpha / sides / 2) / np.sqrt(fractions))
+        return np.full(len(fractions), self.alpha) if self.spending == "pocock" else np.array(self.spending)
+
+    def _smoothed(
         self, samples: Sequence[Sample], scores: np.ndarray, criterion: Criterion, fractions: np.ndarray
     ) -> np.ndarray | None:
-        """From a smooth law of the scores, which reaches tails that the studies cannot. None if they contradict it."""
+        """Many scores from a smooth law, which reaches tails that the studies cannot. None if they contradict it."""
         claim = criterion.claim
         if claim is None or claim.is_by_odds or len(claim.edges) > 1 or len(samples) > _MOST_SMOOTH_LOOKS:
             return None
@@ -85,20 +103,17 @@ class Calibration:
         if claim.is_two_sided:
             signs = np.sign([x.posterior().above(claim.edges[0])[:, elements[0]] - 0.5 for x in samples]).T
         many = _like(signs * scores)
-        bars = self._bars(np.abs(many) if claim.is_two_sided else many, fractions, _sides(criterion))
+        many = np.abs(many) if claim.is_two_sided else many
+        bars = self._bars(many, fractions, _sides(criterion))
         gap = abs((scores > bars).any(axis=1).mean() - self.alpha)
-        return bars if gap < tuning.SURE_SIDE * binomial_error(self.alpha, len(scores)) else None
+        return many if gap < tuning.SURE_SIDE * binomial_error(self.alpha, len(scores)) else None
 
     def _bars(self, scores: np.ndarray, fractions: np.ndarray, sides: int) -> np.ndarray:
         """The lowest scores that few enough studies exceed."""
         if self.spending == "pocock":
             return np.full(len(fractions), _exceeded_by(scores.max(axis=1), int(self.alpha * len(scores))))
-        spent = np.array(self.spending)
-        if self.spending == "obrien-fleming":
-            # Lan and DeMets (1983).
-            spent = 2 * sides * ndtr(ndtri(self.alpha / sides / 2) / np.sqrt(fractions))
         bars, going = [], np.ones(len(scores), bool)
-        for column, share in zip(scores.T, spent, strict=True):
+        for column, share in zip(scores.T, self._spent(fractions, sides), strict=True):
             bars.append(_exceeded_by(column[going], int(share * len(scores)) - int((~going).sum())))
             going &= column <= bars[-1]
         return np.array(bars)

@@ -27,6 +27,7 @@ class Largest:
     interval: tuple[int, int]
     error: float
     converged: bool
+    datasets: int
 
 
 def _score(chance: float, error: float) -> tuple[float, float]:
@@ -61,4 +62,4 @@ def largest(with_looks: Chance, without: Chance, start: int, wanted: float, requ
         else:
             break
     ends = [round_up(crossing * math.exp(x * error), step) for x in (0, -1.96, 1.96)]
-    return Largest(ends[0], (ends[1], ends[2]), error * crossing, error <= max(1.25 * request.rtol, step / n))
+    return Largest(ends[0], (ends[1], ends[2]), error * crossing, error <= max(1.25 * request.rtol, step / n), count)

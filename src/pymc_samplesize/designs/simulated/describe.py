@@ -32,6 +32,8 @@ def described(recipe: Recipe, sizes: Mapping[str, float]) -> dict[str, Any]:
     }
     left = [x.name for x in model.free_RVs if x.name not in given]
     are_all_named = not left and not recipe.options.after_pilot
+    if recipe.options.accrual:
+        settings.append("Each subject's own follow-up replaces the upper bound.")
     if recipe.options.after_pilot:
         settings.append("The model's own rows count as collected.")
     elif recipe.options.collected and left:

@@ -9,9 +9,10 @@ from pymc_samplesize import tuning
 from pymc_samplesize.engines import quantiles
 from pymc_samplesize.engines.fits import FitJob, Fits
 from pymc_samplesize.engines.importance.points import WeightedPoints, standard_points
+from pymc_samplesize.engines.importance.tails import Straightened
 from pymc_samplesize.engines.newton import Gaussians, LogDensity, find_modes, probed
 from pymc_samplesize.model.graph import private
-from pymc_samplesize.posteriors.expectations import MarginalExpectation
+from pymc_samplesize.posteriors.expectations import MarginalExpectation, Probability, columns_of_each
 
 NAME = "importance"
 # Of (points, positions in the batch): a term to add to the log density.
@@ -132,7 +133,8 @@ class ImportanceSampler:
         values = np.where(sample.weights[..., None] > 0, self.target(sample.points) - centre, 0)
         spread = np.linalg.norm(slopes, axis=1, keepdims=True)
         # Where the target is level at the mode, any direction serves as the control.
-        line = sample.standard @ np.where((spread > 0) & (spread < np.inf), slopes / spread, size**-0.5)
+        directions = np.where((spread > 0) & (spread < np.inf), slopes / spread, size**-0.5)
+        line = sample.standard @ directions
         means, variances, *shape = moments(sample.weights, values)
         line_means, line_variances, *line_shape = moments(sample.control, line)
         variance, line_variance = variances[:, 2:], line_variances[:, 2:]
@@ -165,7 +167,33 @@ class ImportanceSampler:
             # So few points say less of a marginal than its moments do.
             if not all(isinstance(each, MarginalExpectation) for each in job.expectations):
                 self._take_with_control(fits, job, sample, values + centre)
+            if any(isinstance(each, Probability) for each in job.expectations):
+                control = [x[..., : job.elements] for x in (line_means, line_variances, *line_shape)]
+                self._take_tails(
+                    fits, job, sample, directions[..., : job.elements], (values + centre)[..., : job.elements], control
+                )
         return fits
+
+    def _take_tails(
+        self,
+        fits: Fits,
+        job: FitJob,
+        sample: WeightedPoints,
+        directions: np.ndarray,
+        values: np.ndarray,
+        control: Sequence[np.ndarray],
+    ) -> None:
+        straightened = Straightened.along(self.target, sample.gaussians, directions)
+        means, variances, *shape = moments(sample.weights, straightened(values))
+        scale = variances / control[1]
+        skewness, kurtosis = (np.nan_to_num(x - y)[:, :2] for x, y in zip(shape, control[2:], strict=True))
+        halves = jackknifed(means - np.sqrt(scale) * control[0]), jackknifed(scale), skewness, kurtosis
+        for each, column in columns_of_each(job.expectations).items():
+            if isinstance(each, Probability):
+                found = straightened.probability(each, halves).mT
+                fits.expectations[:, : job.elements, column] = np.where(
+                    np.isnan(found).any(2, keepdims=True), np.nan, found
+                )
 
     def _take_with_control(self, fits: Fits, job: FitJob, sample: WeightedPoints, values: np.ndarray) -> None:
         """Many draws of the Gaussian, which cost no density, and the points only for how the posterior differs."""
