@@ -1,4 +1,4 @@
-"""Six more models for the benchmark, on which nothing was tuned. Each is a function of n with the target "effect"."""
+"""Six more models for the benchmark. Each is a function of n with the target "effect"."""
 
 import numpy as np
 import pymc as pm

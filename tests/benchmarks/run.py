@@ -50,8 +50,9 @@ def main():
     from further_models import CASES
     from mixed_models import GROW
     from reference_models import ANSWERS
+    from untuned_models import CASES as UNTUNED
 
-    known = [*ANSWERS, *((name, n, None, None, eps) for name, n, eps in CASES)]
+    known = [*ANSWERS, *((name, n, None, None, eps) for name, n, eps in CASES + UNTUNED)]
     arguments = read_arguments([*dict.fromkeys(name for name, *_ in known), *GROW, *FURTHER_GROW])
     answers = [answer for answer in known if not arguments.models or answer[0] in arguments.models]
     settings = Settings(

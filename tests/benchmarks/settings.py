@@ -16,9 +16,7 @@ class Case:
     eps: float
     datasets: int = 8192
     nutpie_datasets: int = 10
-    pymc_datasets: int = 3
     rtol: float = 0.01
-    rival_loop: int = 10
 
     @property
     def label(self):
@@ -41,7 +39,7 @@ class Settings:
         for answer in self.answers:
             case = Case(*answer)
             if case.model in HIERARCHICAL:
-                case = replace(case, datasets=1024, rtol=0.02, rival_loop=300)
+                case = replace(case, datasets=1024, rtol=0.02)
             if self.smoke:
-                case = replace(case, datasets=128, nutpie_datasets=1, pymc_datasets=1, rtol=0.1)
+                case = replace(case, datasets=128, nutpie_datasets=1, rtol=0.1)
             yield case

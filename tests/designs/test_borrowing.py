@@ -59,3 +59,41 @@ def test_drift_and_scenarios():
     assert "Drift of the true base" in pss.plot(table).get_xlabel()
     found = study.operating_characteristics(200, goal, truth={"null": {"effect": 0}, "drift": {"base": 0.2}})
     assert found["assurance"].sel(scenario="drift") == table["power"][2]
+
+
+def test_drift_of_one_of_two_rates_keeps_them_equal_under_the_null():
+    with pm.Model() as model:
+        control, treated = pm.Beta("control", 31, 71), pm.Beta("treated", 1, 1)
+        pm.Deterministic("difference", treated - control)
+        pm.Bernoulli("y", pm.math.switch(pm.Data("arm", [0, 1]), treated, control), observed=[0, 0])
+    truth, claim = {"control": 0.3, "difference": 0.15}, pss.Assurance(above=0, posterior_prob=0.975)
+    design, drifting = pss.Design(model, "difference", design_prior=truth, random_seed=1), {"control": [0.2, 0.4]}
+
+    rng = np.random.default_rng(0)
+    old, new = rng.binomial(150, 0.4, (2, 4000, 1))
+    wins = rng.beta(1 + new, 151 - new, (4000, 2000)) > rng.beta(31 + old, 221 - old, (4000, 2000))
+    found = design.drift(300, claim, drifting, null={"difference": 0}, datasets=2048)["type_one_error"].values
+    assert found[0] < 0.005 and found[1] == pytest.approx((wins.mean(axis=1) > 0.975).mean(), abs=0.025)
+    with pytest.raises(ValueError, match="the variable that drifts"):
+        design.drift(300, claim, drifting, null={"control": 0.3, "treated": 0.3})
+    with pytest.raises(ValueError, match="claim is true under the null"):
+        design.drift(300, claim, drifting, null={"treated": 0.3}, datasets=256)
+
+
+def test_a_report_states_the_null_the_sizes_and_a_power_prior(tmp_path):
+    with pm.Model() as model:
+        control, treated = pm.Beta("control", 1, 1), pm.Beta("treated", 1, 1)
+        pm.Potential("history", 0.5 * pm.logp(pm.Binomial.dist(200, control), 60))
+        pm.Deterministic("difference", treated - control)
+        pm.Bernoulli("old", control, observed=[0])
+        pm.Bernoulli("new", treated, observed=[0, 0])
+    options = {"design_prior": {"control": 0.3, "treated": 0.45}, "collected": "history", "unit": "patients"}
+    design = pss.Design(model, "difference", random_seed=1, **options)
+    result = design.sequential(pss.Assurance(above=0), [10, 20], null={"control": 0.3, "difference": 0}, datasets=256)
+    result.report(tmp_path / "trial.html")
+    page = (tmp_path / "trial.html").read_text()
+
+    assert result.sizes == {"old": 20, "new": 40}
+    for words in ("20 patients with old", "where control = 0.3", "60 * log(control) + 140 * log(1 - control)"):
+        assert words in page
+    assert "not comparable" in str(result)

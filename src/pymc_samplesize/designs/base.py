@@ -623,7 +623,12 @@ class BaseDesign:
     @property
     def _counted(self) -> str:
         """What n counts."""
-        return self._unit or self._solver.unit
+        if self._unit is None:
+            return self._solver.unit
+        # Arms that are variables of their own have their own rows, and n counts those of the first.
+        outcomes = {name.partition("[")[0] for name in self._solver.sizes(2)}
+        counted = self._solver.unit.rpartition(" of ")[2]
+        return f"{self._unit} with {counted}" if len(outcomes) > 1 and counted in outcomes else self._unit
 
     def _prior_ess(self) -> float:
         assert isinstance(self._solver, ExactSolver)

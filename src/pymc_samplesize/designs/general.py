@@ -23,7 +23,7 @@ from pymc_samplesize.designs.base import BaseDesign
 from pymc_samplesize.designs.exact.solver import ExactSolver
 from pymc_samplesize.designs.grid import Grid
 from pymc_samplesize.designs.safety import stated
-from pymc_samplesize.designs.simulated.describe import described
+from pymc_samplesize.designs.simulated.describe import bambi_lines, described
 from pymc_samplesize.designs.simulated.obstacles import unless_obstructed
 from pymc_samplesize.designs.simulated.recipe import Recipe
 from pymc_samplesize.designs.simulated.solver import SimulatedSolver
@@ -294,9 +294,12 @@ class Design(BaseDesign):
         return self._simulating(self._recipe.model)
 
     def _simulating(self, model: Any, live: Mapping[str, Any] | None = None, **options: Any) -> SimulatedSolver:
+        heading = [] if self._bambi is None else bambi_lines(self._bambi)
+
         def build(recipe: Recipe) -> SimulatedSolver:
             setup = recipe.setup(*self._workers, live)
-            solver = SimulatedSolver(setup, recipe.pilot_rows, partial(described, recipe, setup.growth.axes))
+            describe = partial(described, recipe, setup.growth.axes, heading)
+            solver = SimulatedSolver(setup, recipe.pilot_rows, describe)
             solver.check_that_it_simulates()
             return solver
 

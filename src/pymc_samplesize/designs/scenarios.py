@@ -8,6 +8,7 @@ import numpy as np
 from pymc_samplesize import arguments
 from pymc_samplesize.designs.safety import varied_first
 from pymc_samplesize.errors import NoNull
+from pymc_samplesize.search.stopping import Stopped
 from pymc_samplesize.wording import values_in_words
 
 if TYPE_CHECKING:
@@ -32,10 +33,23 @@ def scenario_table(scenarios: Any, figures: Callable[[Any], "xr.Dataset"]) -> "x
     return table.assign_coords(scenario=list(map(str, scenarios)), truth=("scenario", described))
 
 
+def _claim_holds(watched: "Monitored", under: Stopped) -> bool:
+    criterion, sample = watched.rule.asserting, under.samples[-1]
+    if criterion is None or criterion.claim is None:
+        return False
+    truth = sample.truth
+    for edge in criterion.claim.edges:
+        truth = np.where(np.abs(truth - edge) < 1e-6 * sample.posterior().mean.std(axis=0), edge, truth)
+    return bool(criterion.claim.is_true(truth)[:, criterion.applies_to(watched.solver.labels)].all(axis=1).any())
+
+
 def drift(watched: "Monitored", n: int, truth: Any, historical: float | None) -> "xr.Dataset":
     import xarray as xr
 
     name, values = varied_first(truth)
+    advice = f"State the null by the target's value, as in null={{{watched.solver.labels[0]!r}: 0}}"
+    if watched.null_names(name):
+        raise ValueError(f"null fixes {name!r}, which is the variable that drifts. {advice}.")
     looks, _ = watched.looks(n)
     watched.calibrate(looks)
     if historical is None:
@@ -47,11 +61,12 @@ def drift(watched: "Monitored", n: int, truth: Any, historical: float | None) ->
     for value in values:
         point = {**truth, name: value}
         try:
-            rows.append([*watched.type_one_error(looks, point).success, *watched.success(looks, point)])
+            under = watched.type_one_error(looks, point)
         except NoNull as error:
-            raise NoNull(
-                f"The type I error needs the true values under the null, but {error}. State them as null={{...}}."
-            ) from None
+            raise NoNull(f"The type I error needs the true values under the null, but {error}. {advice}.") from None
+        if _claim_holds(watched, under):
+            raise ValueError(f"With {name} = {value:g}, the claim is true under the null that you gave. {advice}.")
+        rows.append([*under.success, *watched.success(looks, point)])
     names = "type_one_error", "type_one_error_se", "power", "power_se"
     columns = {key: ("value", x) for key, x in zip(names, np.transpose(rows), strict=True)}
     coords = {"value": values, "drift": ("value", np.array(values) - arguments.finite("historical", historical))}

@@ -72,6 +72,9 @@ class Monitored:
             return self._given({**(truth or {}), **safety.stated(self._options.null)})
         return under_null(self._given(truth), self.rule.asserting)
 
+    def null_names(self, name: str) -> bool:
+        return any(getattr(key, "name", key) == name for key in self._options.null or ())
+
     @property
     def _null_datasets(self) -> int | None:
         """A rate of a few percent needs more studies than others do."""
@@ -152,7 +155,9 @@ class Monitored:
             type_one_error_se=null_rate[1],
             why_no_type_one_error=no_null,
             truth=values_in_words(self._truth),
+            null=values_in_words(self._options.null),
             arms=self.solver.arms(looks.n),
+            sizes=self.solver.sizes(looks.n),
             growth=self.solver.growth,
             description=described,
             notes=tuple(notes),

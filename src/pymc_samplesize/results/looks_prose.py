@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pymc_samplesize import tuning
 from pymc_samplesize.criteria import MISTAKES
 from pymc_samplesize.criteria.base import Criterion
 from pymc_samplesize.results import prose
@@ -55,9 +56,16 @@ def _when(result: "Sequential") -> list[str]:
 def _saving(result: "Sequential") -> str:
     if result.fixed_n is None:
         return f"{result.saving:.1%} against the last look, as no fixed size near it meets the goal"
+    wanted = min((each.share for each in result.criteria if each.share), default=0)
+    if not result.truth and result.success_probability + tuning.SURE_SIDE * result.success_se < wanted - 0.02:
+        return f"not comparable, as the fixed plan's {result.fixed_n:,} succeed more often, at {wanted:.0%}"
     if result.saving < 0:
         return f"none, as the fixed plan needs only {result.fixed_n:,}"
     return f"{result.saving:.1%} on average against the fixed plan's {result.fixed_n:,}"
+
+
+def _under(result: "Sequential") -> str:
+    return f"where {result.null}" if result.null else "under the null"
 
 
 def _futility(result: "Sequential") -> str:
@@ -78,7 +86,7 @@ def rule(result: "Sequential") -> dict[str, str]:
     rows = {}
     if result.type_one_error is not None:
         rate = f"{result.type_one_error:.2%} (standard error {result.type_one_error_se:.2%})"
-        rows["Type I"] = f"{rate} under the null{', on fresh studies' if result.alpha else ''}"
+        rows["Type I"] = f"{rate} {_under(result)}{', on fresh studies' if result.alpha else ''}"
     elif any(each.has_ceiling for each in result.criteria):
         rows["Type I"] = f"not given, as {result.why_no_type_one_error}. State the true values under the null as null="
     if result.alpha:
@@ -118,6 +126,8 @@ def facts(result: "Sequential", *, with_scenarios: bool = True) -> dict[str, str
     )
     if result.truth:
         rows["Truth"] = result.truth
+    if result.sizes:
+        rows["Sizes"] = f"at most {prose.each_size(result.sizes)}"
     if result.arms:
         rows["Arms"] = prose.each_of(result.arms)
     rows |= rule(result)
@@ -205,8 +215,8 @@ def sentences(result: "Sequential") -> list[str]:
         found.append(f"The study stops for futility when {_futility(result)}.{binding}")
     if result.type_one_error is not None:
         found.append(
-            f"The simulated type I error is {result.type_one_error:.2%}, with a Monte Carlo standard error of "
-            f"{result.type_one_error_se:.2%}."
+            f"The simulated type I error is {result.type_one_error:.2%} {_under(result)}, with a Monte Carlo "
+            f"standard error of {result.type_one_error_se:.2%}."
         )
     return [*found, f"The expected size is {result.expected_n:,.0f} {result.unit}."]
 
@@ -219,6 +229,7 @@ def methods(result: "Sequential") -> str:
                 f"The study is a Bayesian sequential analysis of {result.target}, with at most {result.n:,} "
                 f"{result.unit}.",
                 f"The arms have {prose.each_of(result.arms)}." if result.arms else "",
+                f"The outcomes have at most these rows: {prose.each_size(result.sizes)}." * bool(result.sizes),
                 f"It stops for success once {goals(result)}.",
                 *sentences(result),
                 prose.assumptions(result.description, result.growth),

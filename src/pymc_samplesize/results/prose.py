@@ -42,7 +42,7 @@ def each_of(counts: Mapping[str, float]) -> str:
     return f"{sum(counts.values()):,.0f} in all ({each})" if len(counts) > 1 else each
 
 
-def _sizes(sizes: Mapping[str, int]) -> str:
+def each_size(sizes: Mapping[str, int]) -> str:
     """Different variables may be measured on the same people, so only the parts of one are added up."""
     by_variable: dict[str, dict[str, int]] = {}
     for name, size in sizes.items():
@@ -104,7 +104,7 @@ def facts(plan: "Plan", further: Mapping[str, str], *, in_full: bool = False) ->
         equal = f"equal shares of all candidates, which need n = {plan.n_equal:,}"
         rows["Saving"] = f"{plan.saving:.0%} against {equal}" if plan.saving else "none, as equal shares do as well"
     if _has_other_sizes(plan) and not (plan.arms and len(plan.arms) == len(plan.sizes)):
-        rows["Sizes"] = _sizes(plan.sizes)
+        rows["Sizes"] = each_size(plan.sizes)
     if plan.arms:
         rows["Arms"] = each_of(plan.arms)
     if plan.completers:
@@ -160,6 +160,12 @@ def as_text(headline: str, facts: Mapping[str, str], notes: Sequence[str] = ()) 
     return "\n".join(lines)
 
 
+_SETTINGS = {
+    "dropout": "The chance of dropping out is {}.",
+    "collected": "The analysis also uses data already in hand: {}.",
+}
+
+
 def assumptions(described: Mapping[str, Any], growth: str) -> str:
     lines = described["design_prior"].splitlines()
     if described["priors_agree"]:
@@ -170,8 +176,12 @@ def assumptions(described: Mapping[str, Any], growth: str) -> str:
         stated = [x.replace(" is fixed at ", " = ") for x in lines if " ~ " in x or " is fixed at " in x]
         listing = f" ({'; '.join(stated)})" if 0 < len(stated) <= 6 else ""
         truth = f"True values came from a design prior, stated separately from the prior used in the analysis{listing}."
-    entry = next((x for x in growth.split("; ") if x.startswith("subjects enter")), "")
-    return f"{truth} {entry.capitalize()}." if entry else truth
+    found = [truth, *(f"{x.capitalize()}." for x in growth.split("; ") if x.startswith("subjects enter"))]
+    for line in described["model"].splitlines():
+        setting, _, value = line.partition(": ")
+        if setting in _SETTINGS:
+            found.append(_SETTINGS[setting].format(value))
+    return " ".join(found)
 
 
 def methods(plan: "Plan", further: Sequence[str] = ()) -> str:
@@ -196,7 +206,7 @@ def methods(plan: "Plan", further: Sequence[str] = ()) -> str:
         f"{result} n = {plan.n:,} {plan.unit}{error}.",
         "" if plan.converged else "The search was unfinished, so only the interval should be relied on.",
         f"That is {_allocation(plan)}." * (len(plan.allocation) > 1),
-        f"The sizes are {each_of(plan.arms) or _sizes(plan.sizes)}." * (bool(plan.arms) or _has_other_sizes(plan)),
+        f"The sizes are {each_of(plan.arms) or each_size(plan.sizes)}." * (bool(plan.arms) or _has_other_sizes(plan)),
         f"That allows for dropout at random, with these expected to complete: {each_of(plan.completers)}."
         if plan.completers
         else "",

@@ -42,10 +42,10 @@ class Sequential(Plottable):
     type_one_error, type_one_error_se : float or None
         The chance of success under the null, on other studies than those that set the thresholds. Where it is None,
         ``why_no_type_one_error`` gives the reason.
-    criteria, target, unit, arms, growth, description, notes, seed
+    criteria, target, unit, arms, sizes, growth, description, notes, seed
         As for a ``Plan``.
-    futility, alpha, spending, truth
-        As they were given, the last in words.
+    futility, alpha, spending, truth, null
+        As they were given, the last two in words.
     """
 
     criteria: tuple[Criterion, ...]
@@ -63,7 +63,9 @@ class Sequential(Plottable):
     type_one_error_se: float | None
     why_no_type_one_error: str | None
     truth: str
+    null: str
     arms: Mapping[str, int]
+    sizes: Mapping[str, int]
     growth: str
     description: Mapping[str, Any]
     notes: tuple[str, ...]

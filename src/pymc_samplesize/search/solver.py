@@ -168,6 +168,10 @@ class Solver(ABC):
         """The number to enrol in each that is known by name."""
         return {}
 
+    def sizes(self, n: int) -> dict[str, int]:
+        """The rows of each outcome, where there are several."""
+        return {}
+
     def planned_end(self, n: int) -> dict[str, float]:
         """What a study of fixed size comes to, by each measure that its looks can have."""
         return {"rows": n}

@@ -4,5 +4,5 @@ from importlib import import_module
 
 
 def model_function(name):
-    modules = map(import_module, ("reference_models", "further_models", "mixed_models", "further_mixed_models"))
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    names = "reference_models", "further_models", "untuned_models", "mixed_models", "further_mixed_models"
+    return next(getattr(module, name) for module in map(import_module, names) if hasattr(module, name))

@@ -1,6 +1,6 @@
 """What an analyst would write without this library: simulate from the prior, fit with NUTS, repeat."""
 
-from statistics import mean, median
+from statistics import mean
 
 import nutpie
 import pymc as pm
@@ -27,19 +27,11 @@ def nutpie_loop(model, n, datasets, seed):
     return {"compile_seconds": compile_seconds, "seconds_each": seconds, "peak": peak_megabytes()}
 
 
-def pymc_loop(model, n, datasets, seed):
+def one_fit(model, n, seed):
+    """A plain ``pm.sample``, with its defaults, on one simulated study."""
     built = model_function(model)(n)
-    simulate = _simulator(built, seed)
-
-    def study(index):
-        pm.set_data({"seen": simulate()}, model=built)
-        trace = pm.sample(
-            model=built, random_seed=seed + index, quiet=True, compute_convergence_checks=False, **SAMPLING
-        )
-        return float(trace.posterior["effect"].var())
-
-    # The median leaves out a first fit that had to fill the cache.
-    return {"seconds_each": median(timed(study, index)[0] for index in range(datasets))}
+    pm.set_data({"seen": _simulator(built, seed)()}, model=built)
+    return timed(pm.sample, model=built, random_seed=seed, progressbar=False)[0]
 
 
 def _simulator(model, seed):

@@ -38,7 +38,14 @@ def _forget(design):
 
 def search(model, eps, rtol, seed, later=False, refits=0):
     """With ``later``, also a second eps and then a second criterion. ``refits`` go to pm.sample."""
-    seconds, (design, plan) = timed(lambda: (design := _design(model, seed), design.sample_size(VPVC(eps), rtol=rtol)))
+
+    def whole():
+        design = _design(model, seed)
+        plan = design.sample_size(VPVC(eps), rtol=rtol)
+        print(plan)
+        return design, plan
+
+    seconds, (design, plan) = timed(whole)
     found = {"seconds": seconds, "n": int(plan.n), "engine": plan.engine, "peak": peak_megabytes()}
     if later:
         found["other_eps"] = timed(design.sample_size, VPVC(1.15 * eps), rtol=rtol)[0]

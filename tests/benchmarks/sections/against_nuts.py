@@ -7,6 +7,7 @@ from statistics import geometric_mean
 from isolation import in_fresh_process
 from settings import HIERARCHICAL, Case
 from tables import against, duration, megabytes, table
+from untuned_models import CASES as UNTUNED
 
 REFITS = 8
 
@@ -17,10 +18,15 @@ class Measured:
     nutpie: dict
     precision: dict
     search: dict
+    one_fit: float
 
     @property
     def ratio(self):
         return self.nutpie["seconds_each"] / self.precision["seconds_each"]
+
+    @property
+    def fits(self):
+        return self.search["seconds"] / self.one_fit
 
 
 def report(settings):
@@ -32,22 +38,23 @@ def report(settings):
         f"none give the ratio of u² to that of `pm.sample` on {REFITS} shared data sets. ± is a standard error.",
         [_speed_row(each) for each in measured],
     )
-    if regular := [each.ratio for each in measured if each.case.model not in HIERARCHICAL]:
-        yield (
-            f"The geometric mean over the regular models is {geometric_mean(regular):,.0f}, "
-            f"and the least is {min(regular):,.0f}."
-        )
-    first = measured[0].case
-    loop = in_fresh_process(
-        "nuts_loops.pymc_loop", model=first.model, n=first.n, datasets=first.pymc_datasets, seed=settings.seed
-    )
-    yield f"A plain `pm.sample` loop, compiling every time, takes {duration(loop['seconds_each'])} on the first model."
     yield table(
-        "Whole search",
-        "A VPVC search, with `Design()` and compiling, beside nutpie's compile time plus 10 data sets, or 300 for "
-        "clusters. The last two columns are further searches on the same design, as a share of the first.",
+        "A whole plan",
+        "`Design()`, a VPVC search and printing, with all compiling, beside one plain `pm.sample` at that n. The last "
+        "two columns are further searches on the same design, as a share of the first.",
         [_search_row(each) for each in measured],
     )
+    untuned = {name for name, *_ in UNTUNED}
+    for label, is_untuned in (("regular", False), ("untuned", True)):
+        own = [x for x in measured if x.case.model not in HIERARCHICAL and (x.case.model in untuned) == is_untuned]
+        if own:
+            ratios, fits = [x.ratio for x in own], [x.fits for x in own]
+            yield (
+                f"Over the {label} models, the geometric mean of the ratio per data set is "
+                f"{geometric_mean(ratios):,.0f}"
+                f", and the least is {min(ratios):,.0f}. A whole plan takes {geometric_mean(fits):.2f} fits in the "
+                f"geometric mean, and at most {max(fits):.2f}."
+            )
 
 
 def nutpie_figures(case, settings):
@@ -64,12 +71,11 @@ def _measure(case, settings):
         return in_fresh_process(job, model=case.model, seed=settings.seed, **arguments)
 
     refits = 0 if case.u2_mean else 2 if settings.smoke else REFITS
-    return Measured(
-        case,
-        nutpie_figures(case, settings),
-        run("simulated_designs.precision", n=case.n, datasets=case.datasets),
-        run("simulated_designs.search", eps=case.eps, rtol=case.rtol, later=True, refits=refits),
-    )
+    search = run("simulated_designs.search", eps=case.eps, rtol=case.rtol, later=True, refits=refits)
+    # The first of two fits fills PyTensor's cache.
+    fits = [run("nuts_loops.one_fit", n=search["n"]) for _ in range(1 if settings.smoke else 2)]
+    precision = run("simulated_designs.precision", n=case.n, datasets=case.datasets)
+    return Measured(case, nutpie_figures(case, settings), precision, search, min(fits))
 
 
 def _speed_row(each):
@@ -91,14 +97,13 @@ def _speed_row(each):
 
 def _search_row(each):
     ours, case = each.search, each.case
-    loop = each.nutpie["compile_seconds"] + case.rival_loop * each.nutpie["seconds_each"]
     return {
         "Model": case.model,
         "rtol": case.rtol,
         "n": against(ours["n"], case.n, ",") if case.u2_mean else f"{ours['n']:,}",
-        "nutpie": duration(loop),
+        "`pm.sample`": duration(each.one_fit),
         "Ours": duration(ours["seconds"]),
-        "Ours / nutpie": f"{ours['seconds'] / loop:.2f}",
+        "Fits": f"{each.fits:.2f}",
         "Peak memory": megabytes(ours["peak"]),
         "Second eps": f"{ours['other_eps'] / ours['seconds']:.2f}",
         "Then ALC": f"{ours['other_criterion'] / ours['seconds']:.2f}",

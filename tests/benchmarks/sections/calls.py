@@ -17,7 +17,11 @@ def report(settings):
         "In this order on one design, with default settings, so a call includes whatever it is the first to import or "
         "compile. The regression's `check` and pilot have at most 5,000 rows.",
         [
-            {"Call": call} | {name: duration(times[call]) if call in times else "" for name, times in columns.items()}
+            {"Call": call} | {name: _cell(times.get(call, "")) for name, times in columns.items()}
             for call in dict.fromkeys(call for times in columns.values() for call in times)
         ],
     )
+
+
+def _cell(seconds):
+    return seconds if isinstance(seconds, str) else duration(seconds)

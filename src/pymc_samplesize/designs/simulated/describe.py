@@ -1,6 +1,6 @@
 """A model and its design prior as text, for a report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pymc as pm
@@ -15,7 +15,12 @@ from pymc_samplesize.wording import MOST_LISTED, is_law, listed, short, versions
 _SAID_ELSEWHERE = ("after_pilot", "stated", "candidates", "accrual")
 
 
-def described(recipe: Recipe, sizes: Mapping[str, float]) -> dict[str, Any]:
+def bambi_lines(spec: Any) -> list[str]:
+    lines = [f"Bambi formula: {'; '.join(spec.formula.get_all_formulas())}, with the {spec.family.name} family"]
+    return lines + ["The intercept's prior holds where the predictors are at their means."] * spec.center_predictors
+
+
+def described(recipe: Recipe, sizes: Mapping[str, float], heading: Sequence[str] = ()) -> dict[str, Any]:
     model = built(recipe.model, sizes)
     lines = [line for prior in recipe.priors for line in _prior_lines(prior)]
     options = vars(recipe.options) | {"simulator": recipe.simulator}
@@ -39,7 +44,7 @@ def described(recipe: Recipe, sizes: Mapping[str, float]) -> dict[str, Any]:
     elif recipe.options.collected and left:
         lines.insert(0, f"The posterior given {listed(recipe.options.collected)}, for the variables that it bears on.")
     return {
-        "model": "\n".join([*in_formulas(model), *settings]),
+        "model": "\n".join([*heading, *in_formulas(model), *settings]),
         "design_prior": "\n".join(
             [*lines, "Any other variable keeps the model's prior."] if lines and not are_all_named else lines
         ),

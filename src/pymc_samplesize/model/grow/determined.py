@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from pymc_samplesize.model.graph.tools import among
 from pymc_samplesize.model.grow.choice import first_built
 from pymc_samplesize.model.read.frozen import FrozenModel, resolve_name
-from pymc_samplesize.model.read.inverse import Inverse
+from pymc_samplesize.model.read.inverse import Inverse, Quantity
 from pymc_samplesize.model.read.parameters import Parameters
 from pymc_samplesize.model.read.stated import stated_names
 from pymc_samplesize.model.read.targets import Target
@@ -40,7 +41,21 @@ def with_free_variables(model: Any, stated: Any) -> Any:
     found.given = stated
     for key in keys:
         target = Target(frozen, parameters, key, None)
-        inverse = Inverse.of(parameters, target.element(0))
+        quantity = target.element(0)
+        inverse = Inverse.of(parameters, quantity) or Inverse.of(parameters, _holding(parameters, quantity, found))
         if inverse and not parameters.shapes[inverse.name] and inverse.name not in stated_names(parameters, [found]):
             found[inverse.name] = inverse.own_value(target.name, found.pop(key))
     return found
+
+
+def _holding(parameters: Parameters, quantity: Quantity, stated: Mapping[Any, Any]) -> Quantity:
+    """With the scalars that are stated held at their values, so that a difference of two rates fixes the other rate."""
+    theta = {name: x[-1:].copy() for name, x in parameters.probes.items()}
+    is_held = np.zeros(parameters.size, bool)
+    for key, x in stated.items():
+        name = resolve_name(key, parameters.names)
+        if name and isinstance(x, Real) and not parameters.shapes[name]:
+            theta[name][...], is_held[parameters.slices[name]] = x, True
+    with np.errstate(all="ignore"):
+        held = parameters.to_z(theta)[0]
+    return lambda z: quantity(np.where(is_held, held, z))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import pymc as pm
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
@@ -60,6 +61,13 @@ def in_formulas(model: pm.Model) -> list[str]:
     return lines
 
 
+def _usual_branch(condition: str, if_true: str, if_false: str) -> int | None:
+    """PyMC and Bambi guard against values outside the support, or on its edge, which is no part of the model."""
+    if condition == "False" or if_true in ("-inf", short(np.finfo(float).eps)) or condition == f"{if_false} == 1":
+        return 2
+    return 1 if condition == "True" or if_false == "-inf" else None
+
+
 class _Writer:
     """Each part comes with how tightly it binds, which decides on brackets."""
 
@@ -97,6 +105,13 @@ class _Writer:
             return self._distribution(node), _TIGHT
         if kind in _UNSEEN or kind == "Second":
             return self.part(inputs[kind == "Second"])
+        texts = [self.part(x)[0] for x in inputs] if kind in ("AND", "Switch", "Add") else []
+        if kind == "AND" and "False" in texts:
+            return "False", _TIGHT
+        if kind == "Switch" and (taken := _usual_branch(*texts)):
+            return self.part(inputs[taken])
+        if kind == "Add" and len(texts) == 2 and "0" in texts:
+            return self.part(inputs[texts[0] == "0"])
         if kind in _INFIX:
             sign, tightness = _INFIX[kind]
             parts = [self._within(x, tightness + (i > 0 and sign in "-/^")) for i, x in enumerate(inputs)]
