@@ -124,6 +124,7 @@ class BaseDesign:
             Named sets of true values, under each of which the plan gives its operating characteristics.
         max_time : float or None
             Seconds. At this limit the plan gives the best size so far, with a wider interval and ``converged`` false.
+            A search with ``looks`` raises ``OutOfTime`` instead.
 
         Raises
         ------
@@ -241,9 +242,8 @@ class BaseDesign:
             of ``false_claims``, the ``sign_error`` and the ``exaggeration`` of the distance from the threshold.
             ``Best`` and ``ExpectedLoss`` add ``wrong_choice`` and ``mean_loss``, and a ``BayesFactor`` adds
             ``misleading_evidence``. Looks add ``expected_n`` and ``stops_early``, and with accrual ``expected_events``
-            and
-            ``expected_duration``. Each has a standard error, such as ``power_se``, and is NaN where no study is of its
-            kind.
+            and ``expected_duration``. Each has a standard error, such as ``power_se``, and is NaN where no study is of
+            its kind.
         """
         import xarray as xr
 

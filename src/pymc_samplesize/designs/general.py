@@ -63,8 +63,8 @@ class Design(BaseDesign):
     ----------
     model : pymc.Model, bambi.Model or callable
         The model, with pilot or placeholder rows, or a function from n, or from several sizes, to such
-        a model. It is never changed.
-        Its observed values give only their shape and type, unless ``design_prior="posterior"``.
+        a model. It is never changed. Its observed values give only their shape and type, unless
+        ``design_prior="posterior"``.
     target : str, list of str or callable
         A free variable or Deterministic, on its own scale; several of them; or a function from the model to
         an expression. Each element must meet the criterion on its own.

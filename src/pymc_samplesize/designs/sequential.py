@@ -172,8 +172,7 @@ class Monitored:
             return []
         return [
             f"On fresh studies the type I error is {rate:.2%}, which is above alpha. That happens where outcomes "
-            f"are few "
-            "and discrete. Pass more datasets=, or a smaller alpha."
+            "are few and discrete. Pass more datasets=, or a smaller alpha."
         ]
 
     def solve(self, request: Request, scenarios: Any, unit: str) -> Solution:
@@ -182,8 +181,7 @@ class Monitored:
         if others or not criterion.share or request.cost is not None or request.candidates:
             raise ValueError(
                 "looks and alpha take one criterion that has a probability, and no cost or choose. Find the "
-                "proportions "
-                "first, and then use plan.design.sample_size(..., looks=)."
+                "proportions first, and then use plan.design.sample_size(..., looks=)."
             )
         fixed = solver.solve(replace(request, criteria=self.guides, rtol=max(request.rtol, 0.02)))
         if self._options.looks is None:

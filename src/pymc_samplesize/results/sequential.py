@@ -29,8 +29,7 @@ class Sequential(Plottable):
     stopping : xarray.DataArray
         The chance of stopping at each look with each ``outcome``: "success", "futility", or at the last look
         "undecided". The looks lie along ``n``, ``events`` or ``time``, as ``by`` says, and ``se`` is the standard
-        error.
-        With accrual, ``mean_subjects``, ``mean_events`` and ``mean_time`` say where a study stands at each.
+        error. With accrual, ``mean_subjects``, ``mean_events`` and ``mean_time`` say where a study stands at each.
     thresholds : tuple of float
         The posterior probability, or Bayes factor, that each look asks for.
     fixed_n : int or None

@@ -58,8 +58,7 @@ def times_of(frozen: FrozenModel, observed: Sequence[Observed], time: Any, rows:
         if not found:
             raise ModelError(
                 f"Attrition's time={time!r} is neither a pm.Data of the model, which has {list(frozen.data)}, nor a "
-                "dim "
-                "that its rows index. Name one, or give the time of each row, as in Attrition(0.1, time=weeks)."
+                "dim that its rows index. Name one, or give the time of each row, as in Attrition(0.1, time=weeks)."
             )
         time = found[0]
     if np.shape(time) != (rows,):
