@@ -84,7 +84,7 @@ def test_sequential_matches_direct_simulation(trial):
     assert "Type I" in str(result)
 
 
-@pytest.mark.parametrize("family", ["tallied", "thinned"])
+@pytest.mark.parametrize("family", ["tallied", pytest.param("thinned", marks=pytest.mark.slow)])
 def test_looks_at_very_large_studies(family):
     with pm.Model() as model:
         effect = pm.Normal("effect")
@@ -116,7 +116,7 @@ def test_stopping_on_precision_matches_direct_simulation(as_trials):
     [
         ({"looks": [50, 20]}, "rising"),
         ({"looks": []}, "empty"),
-        ({"looks": [9, 20], "futility": 0.99}, "below posterior_prob"),
+        ({"looks": [9, 20], "futility": 0.99}, "below the threshold"),
     ],
 )
 def test_contradictory_rules(options, message):

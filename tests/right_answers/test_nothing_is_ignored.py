@@ -34,7 +34,7 @@ def as_pilot(*names):
     return xr.DataTree.from_dict({"posterior": xr.Dataset(dict.fromkeys(names, (("chain", "draw"), np.ones((1, 9)))))})
 
 
-@pytest.mark.parametrize("form", [as_model, as_pilot, lambda *names: dict.fromkeys(names, 1)])
+@pytest.mark.parametrize("form", [as_model, as_pilot, lambda *names: dict.fromkeys(names, stats.lognorm(0.3))])
 @pytest.mark.parametrize(("name", "message"), [("sigma", "Give 'log_sigma' instead"), ("Base", "'Base'")])
 def test_a_name_that_would_be_ignored_is_refused(form, name, message):
     with pytest.raises(pss.ModelError, match=message):
