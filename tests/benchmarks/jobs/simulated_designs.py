@@ -15,11 +15,12 @@ WARM_UP_DATASETS = 256
 
 
 def precision(model, n, datasets, seed, engine="auto"):
-    return time_per_dataset(_design(model, seed, engine=engine), n, datasets)
+    # The slow engines remember single fits, so they warm up on other data.
+    return time_per_dataset(_design(model, seed, engine=engine), n, datasets, n if engine == "auto" else n + 2)
 
 
-def time_per_dataset(design, n, datasets):
-    design.precision(n, datasets=min(datasets, WARM_UP_DATASETS))
+def time_per_dataset(design, n, datasets, warm_up_n=None):
+    design.precision(warm_up_n or n, datasets=min(datasets, WARM_UP_DATASETS))
     _forget(design)
     busy = time.process_time()
     seconds, table = timed(design.precision, n, datasets=datasets)
