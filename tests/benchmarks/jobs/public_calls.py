@@ -23,7 +23,7 @@ def _trial(rows):
 
 def _variants(sd, seed):
     with pm.Model() as model:
-        pm.Poisson("y", np.exp(pm.Normal("level", shape=3)), observed=[1, 1, 1])
+        pm.Poisson("y", np.exp(pm.Normal("level", shape=3))[pm.Data("arm", [0, 1, 2])], observed=[1, 1, 1])
     return pss.Design(model, "level", design_prior={"level": [1, 1, 1 + 3 * sd]}, random_seed=seed, progressbar=False)
 
 
