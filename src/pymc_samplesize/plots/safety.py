@@ -100,5 +100,6 @@ def drift(table: xr.Dataset, ax: Axes) -> None:
     ax.set_ylim(bottom=0)
     right.set(ylim=(0, 1.02), ylabel="Power")
     ax.axvline(0, color="k", lw=1)
+    ax.locator_params(axis="x", nbins=6)
     x = f"Drift of the true {name} from {table.attrs['historical']:.3g}"
     label(ax, f"Borrowing at n = {table.attrs['n']:,}, if the truth has moved", x, "Type I error")
