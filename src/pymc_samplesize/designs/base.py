@@ -626,7 +626,7 @@ class BaseDesign:
         if self._unit is None:
             return self._solver.unit
         # Arms that are variables of their own have their own rows, and n counts those of the first.
-        outcomes = {name.partition("[")[0] for name in self._solver.sizes(2)}
+        outcomes = {name.partition("[")[0] for name in self._solver.sizes()}
         counted = self._solver.unit.rpartition(" of ")[2]
         return f"{self._unit} with {counted}" if len(outcomes) > 1 and counted in outcomes else self._unit
 

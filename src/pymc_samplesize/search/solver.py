@@ -168,8 +168,8 @@ class Solver(ABC):
         """The number to enrol in each that is known by name."""
         return {}
 
-    def sizes(self, n: int) -> dict[str, int]:
-        """The rows of each outcome, where there are several."""
+    def sizes(self, n: int | None = None) -> dict[str, int]:
+        """The rows of each outcome, where there are several. By default, in the model as it was first read."""
         return {}
 
     def planned_end(self, n: int) -> dict[str, float]:

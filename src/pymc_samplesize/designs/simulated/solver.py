@@ -136,9 +136,9 @@ class SimulatedSolver(Solver):
         others = {*model.sizes, *self.setup.growth.followers}
         return {name: x for name, (x, _) in model.enrolment.items() if len(model.enrolment) > 1 and name not in others}
 
-    def sizes(self, n: int) -> dict[str, int]:
+    def sizes(self, n: int | None = None) -> dict[str, int]:
         with self.working():
-            model = self.setup.growth.at(n)
+            model = self.setup.growth.first if n is None else self.setup.growth.at(n)
         return dict(model.sizes) if sum(sized.grows for sized in model.terms) > 1 else {}
 
     def expected_events(self, n: int) -> dict[str, float]:
