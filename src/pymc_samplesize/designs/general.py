@@ -177,8 +177,9 @@ class Design(BaseDesign):
             dropout = bambi.dropout(dropout)
             covariates, priors = bambi.covariates(covariates), list(map(bambi.design_prior, priors))
         elif not isinstance(model, pm.Model) and callable(model) and (function := BambiFunction.of(model)):
-            model, self._notes, self._bambi = function, [function.first.note], function.first.spec
-            priors = list(map(function.first.design_prior, priors))
+            bambi = function.first
+            model, self._notes, self._bambi = function, [bambi.note], bambi.spec
+            priors = list(map(bambi.design_prior, priors))
         if not isinstance(model, pm.Model) and not callable(model):
             raise TypeError(f"model must be a pm.Model, a bambi.Model or a function of n, not {model!r}.")
         if simulator is not None and not callable(simulator):

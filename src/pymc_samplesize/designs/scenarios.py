@@ -51,7 +51,6 @@ def drift(watched: "Monitored", n: int, truth: Any, historical: float | None) ->
     if watched.null_names(name):
         raise ValueError(f"null fixes {name!r}, which is the variable that drifts. {advice}.")
     looks, _ = watched.looks(n)
-    watched.calibrate(looks)
     if historical is None:
         drawn = watched.solver.samples([n], 128)[0].true_values()
         if name not in drawn:

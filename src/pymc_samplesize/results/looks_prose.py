@@ -43,9 +43,12 @@ def goals(result: "Sequential") -> str:
     return " and ".join(each.goal_in_words(prose.target_of(result, each)) for each in criteria)
 
 
+def _is_by_probability(result: "Sequential") -> bool:
+    return next(each.is_probability for each in result.criteria if each.has_ceiling)
+
+
 def _threshold(result: "Sequential", look: int) -> str:
-    is_probability = next(each.is_probability for each in result.criteria if each.has_ceiling)
-    return percent(result.thresholds[look]) if is_probability else f"{result.thresholds[look]:.3g}"
+    return percent(result.thresholds[look]) if _is_by_probability(result) else f"{result.thresholds[look]:.3g}"
 
 
 def _when(result: "Sequential") -> list[str]:
@@ -71,8 +74,8 @@ def _under(result: "Sequential") -> str:
 def _futility(result: "Sequential") -> str:
     if isinstance(result.futility, Criterion):
         return result.futility.goal_in_words(prose.target_of(result, result.futility))
-    is_probability = next(each.is_probability for each in result.criteria if each.has_ceiling)
-    return f"the {'posterior probability' if is_probability else 'Bayes factor'} is below {result.futility:.3g}"
+    measure = "posterior probability" if _is_by_probability(result) else "Bayes factor"
+    return f"the {measure} is below {result.futility:.3g}"
 
 
 def _calibration(result: "Sequential") -> str:

@@ -28,7 +28,8 @@ def prior_worth(solver: SimulatedSolver, recipe: Recipe) -> float:
     if density is None or setup.parameters_grow:
         raise ModelError("prior_ess needs a model with derivatives, which grows by rows or trials and not by groups.")
     names, inverse = solver.prior().behind([0]), Inverse.of(parameters, target.element(0))
-    if inverse and _stands_alone(inverse):
+    is_alone = inverse is not None and _stands_alone(inverse)
+    if inverse and is_alone:
         if (grid := _on_a_grid(inverse)) is None:
             return 0.0
         values, weights, curvature = (np.tile(x, 2) for x in grid)
@@ -38,7 +39,7 @@ def prior_worth(solver: SimulatedSolver, recipe: Recipe) -> float:
     else:
         fixed = _analysis_draws(recipe, parameters, names, rng)
     theta = setup.prior(model).draw(len(next(iter(fixed.values()))), rng, fixed)
-    if not (inverse and _stands_alone(inverse)):
+    if not is_alone:
         weights, curvature = np.ones(_DRAWS), _mixture_curvature(target(parameters.to_z(theta))[:, 0])
     prediction = FisherPrediction(model, density, theta, weights, setup.rng(Stream.SCREEN_DATA))
     parts = prediction.weights * curvature[prediction.usable] * prediction.statistic(APVC(1.0), _LARGE)[:, 0] * _LARGE
